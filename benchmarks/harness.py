@@ -1,0 +1,81 @@
+"""What the benchmarks share: peers' environments, interleaved rounds and the table of ratios."""
+
+import argparse
+import os
+import platform
+import statistics
+import subprocess
+import sys
+import venv
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+PEERS = Path(os.environ.get("BARSMITH_PEERS", ROOT / ".peers"))
+
+
+def peer_python(name: str, *installs: Sequence[str]) -> Path:
+    """The interpreter of a peer's own environment, made on first use with one `pip install` per list."""
+    folder = PEERS / name
+    python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    stamp = folder / "installed.txt"
+    if not stamp.exists() or stamp.read_text() != repr(installs):
+        print(f"Installing {name} in {folder}", file=sys.stderr)
+        venv.create(folder, with_pip=True, clear=True, symlinks=os.name != "nt")
+        for packages in installs:
+            subprocess.run([python, "-m", "pip", "install", "-q", *packages], check=True)
+        stamp.write_text(repr(installs))
+    return python
+
+
+def interleave(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+    """Measure each in turn, again and again, so that a drifting machine treats all alike."""
+    figures: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, measure in contenders.items():
+            figures[name].append(measure())
+    return figures
+
+
+@dataclass
+class Row:
+    """Paired figures for us and a peer. A ratio above 1 means that we are faster."""
+
+    name: str
+    unit: str
+    ours: Sequence[float]
+    peer: Sequence[float]
+    target: float | None
+    lower_is_better: bool = False
+
+    @property
+    def ratio(self) -> float:
+        ratio = statistics.median(a / b for a, b in zip(self.ours, self.peer, strict=True))
+        return 1 / ratio if self.lower_is_better else ratio
+
+    @property
+    def short(self) -> bool:
+        return self.target is not None and self.ratio < self.target
+
+
+def options(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--check", action="store_true", help="exit 1 if a ratio is under its target")
+    parser.add_argument("--rounds", type=int, default=5)
+    return parser
+
+
+def conclude(rows: Sequence[Row], check: bool) -> None:
+    print(f"{os.cpu_count()} cores, {platform.platform()}, Python {platform.python_version()}\n")
+    print("| Measure | Unit | Barsmith | Peer | Ratio | Target |\n|---|---|---|---|---|---|")
+    for row in rows:
+        ours, peer = (_figure(statistics.median(figures)) for figures in (row.ours, row.peer))
+        target = "" if row.target is None else f"{row.target:g}{' (short)' if row.short else ''}"
+        print(f"| {row.name} | {row.unit} | {ours} | {peer} | {row.ratio:.2f} | {target} |")
+    if check and any(row.short for row in rows):
+        sys.exit(1)
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

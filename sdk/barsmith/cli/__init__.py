@@ -1,0 +1,46 @@
+"""The `barsmith` command. Each subcommand is a file of its own, imported only when it runs."""
+
+import io
+import sys
+from typing import Any
+
+import click
+
+from barsmith.cli.output import note
+from barsmith.errors import BarsmithError
+from barsmith.plugins import catalog
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(catalog().parts("command"))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        part = catalog().parts("command").get(cmd_name)
+        return part.load() if part else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, part.help) for name, part in sorted(catalog().parts("command").items())])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):  # a Windows pipe cannot spell every file name
+                stream.reconfigure(errors="backslashreplace")
+        for problem in catalog().problems():
+            note(f"Warning: {problem}")
+        try:
+            return super().invoke(ctx)
+        except BarsmithError as error:
+            raise click.ClickException(str(error)) from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            subject = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(f"{subject}{error.strerror or error}.") from error
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="barsmith")
+def main() -> None:
+    """Train trading strategies on your bars, export one ONNX file, serve it over gRPC."""

@@ -1,0 +1,1 @@
+"""Bars, clocks, symbols and costs."""

@@ -1,0 +1,64 @@
+"""Where Barsmith keeps things, and how it writes them so that a crash leaves nothing half-written."""
+
+import hashlib
+import os
+import re
+import secrets
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from charset_normalizer import from_path
+
+from barsmith.errors import InputError
+
+NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,62}[A-Za-z0-9])?")
+WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+
+
+def home() -> Path:
+    return Path(os.environ.get("BARSMITH_HOME") or "~/.barsmith").expanduser()
+
+
+def checked_name(name: str, kind: str = "model") -> str:
+    """A name that is a safe folder name on every platform."""
+    if not NAME.fullmatch(name) or WINDOWS_DEVICE.fullmatch(name) or name.lower().endswith(".onnx"):
+        raise InputError(
+            f"{name!r} cannot name a {kind}: use up to 64 letters and digits, with '_', '-' or '.' between "
+            "them, and no name that Windows reserves."
+        )
+    return name
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch path that becomes `path`, whole, if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    try:
+        yield scratch
+        with scratch.open("r+b") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(str(from_path(path).best()))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
