@@ -1,0 +1,112 @@
+"""Finding files and unpacking them. A file is known by its first bytes, never by its extension."""
+
+import glob
+import gzip
+import io
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from os import PathLike
+from pathlib import Path, PurePosixPath
+
+import pyarrow as pa
+
+from barsmith.errors import InputError
+from barsmith.market.reading.frames import frame_table
+from barsmith.market.reading.table import Hints, Table
+from barsmith.market.reading.text import text_table
+
+Name = str | PathLike[str]
+MAX_BYTES = 2 * 10**9
+MAX_PARQUET_ROWS = 50_000_000
+
+
+def file_tables(names: Iterable[Name], hints: Hints) -> Iterator[Table]:
+    paths = list(dict.fromkeys(path for name in names for path in _expand(name)))
+    if not paths:
+        raise InputError("No bar file was given.")
+    _check_size(
+        paths[0].name if len(paths) == 1 else "The set of files", sum(p.stat().st_size for p in paths)
+    )
+    room = MAX_BYTES
+    for path in paths:
+        for name, data in _unpack(path, room):
+            room -= len(data)
+            yield _parquet_table(name, data, hints) if data[:4] == b"PAR1" else text_table(name, data, hints)
+
+
+def _expand(name: Name) -> list[Path]:
+    """Windows shells leave wildcards and `~` to the program."""
+    path = Path(name).expanduser()
+    found = [str(path)] if glob.glob(glob.escape(str(path))) else sorted(glob.glob(str(path)))  # noqa: PTH207
+    if not found or not Path(found[0]).exists():
+        raise InputError(f"No such bar file: {name}.")
+    if folder := next((item for item in found if Path(item).is_dir()), None):
+        raise InputError(f"{folder} is a folder: name its files, as in {Path(folder, '*.csv')}.")
+    return list(map(Path, found))
+
+
+def _unpack(path: Path, room: int) -> Iterator[tuple[str, bytes]]:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    try:
+        if data.startswith(b"\x1f\x8b"):
+            yield path.name, _gunzip(path.name, data, room)
+        elif data.startswith(b"PK"):
+            yield from _unzip(path.name, data, room)
+        else:
+            yield path.name, data
+    except (EOFError, OSError, zlib.error, zipfile.BadZipFile):
+        raise InputError(f"{path.name} is a damaged or incomplete archive: fetch or pack it again.") from None
+
+
+def _gunzip(name: str, data: bytes, room: int) -> bytes:
+    parts, size = [], 0
+    with gzip.open(io.BytesIO(data)) as stream:
+        # The stated size is noise in a truncated file, so it counts only if the packing so far bears it out.
+        stated = int.from_bytes(data[-4:], "little")
+        while part := stream.read(2**24):
+            parts.append(part)
+            size += len(part)
+            expected = size * len(data) / stream.fileobj.tell()  # type: ignore[attr-defined]
+            _check_size(name, max(size, stated if stated < 1.5 * expected else 0, expected / 2), room)
+    return b"".join(parts)
+
+
+def _unzip(name: str, data: bytes, room: int) -> Iterator[tuple[str, bytes]]:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if "[Content_Types].xml" in archive.namelist() or "mimetype" in archive.namelist():
+            raise InputError(f"{name} is a spreadsheet or document: save its bars as CSV.")
+        members = {PurePosixPath(item.filename): item for item in archive.infolist() if not item.is_dir()}
+        paths = sorted(path for path in members if not path.name.startswith("."))
+        paths = [path for path in paths if path.suffix.lower() in (".csv", ".tsv", ".parquet")] or paths
+        if not paths:
+            raise InputError(f"{name} is empty.")
+        _check_size(name, sum(members[path].file_size for path in paths), room)
+        for path in paths:
+            try:
+                yield f"{name}/{path}", archive.read(members[path])
+            except RuntimeError:
+                raise InputError(f"{name} has a password or an unusual packing: unpack it first.") from None
+
+
+def _parquet_table(name: str, data: bytes, hints: Hints) -> Table:
+    from pyarrow import parquet
+
+    try:
+        file = parquet.ParquetFile(pa.BufferReader(data))
+        if file.metadata.num_rows > MAX_PARQUET_ROWS:
+            raise InputError(f"{name} is past the limit of {MAX_PARQUET_ROWS:,} rows: read a shorter period.")
+        frame = file.read().to_pandas()
+    except (pa.ArrowException, OSError):
+        raise InputError(f"{name} is a damaged or incomplete Parquet file.") from None
+    return frame_table(name, frame, hints)
+
+
+def _check_size(name: str, size: float, room: int | None = None) -> None:
+    if size > (MAX_BYTES if room is None else room):
+        raise InputError(
+            f"{name} is past the limit of {MAX_BYTES / 1e9:g} GB unpacked: read a shorter period."
+        )

@@ -1,0 +1,95 @@
+"""Numbers as people write them: 1234.5, "1,234.5", 1.234,5, 1 234,5, $12 and 65.59K."""
+
+import re
+import statistics
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from barsmith.errors import InputError
+from barsmith.market.reading.table import PRICES, QUOTES, Floats, Mask, Table
+
+NULLS = ["", "-", "null", "NULL", "Null", "None", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A", "<NA>"]
+ORNAMENTS = "[ \t\u00a0\u202f'\u2019$€£¥\"]"
+SUFFIXES = {"K": "e3", "M": "e6", "B": "e9"}
+GRAMMARS = {
+    mark: rf"^[-+]?((\d+|[1-9]\d{{0,2}}([{group}]\d{{2,3}})*[{group}]\d{{3}})([{point}]\d*)?|[{point}]\d+)"
+    r"([eE][-+]?\d{1,3}|[KMB])?$"
+    for mark, point, group in (("point", ".", ","), ("comma", ",", "."))
+}
+NUMERIC = re.compile("|".join(GRAMMARS.values()), re.ASCII)
+VOTERS = 2000
+
+
+def looks_numeric(cell: str) -> bool:
+    return bool(NUMERIC.match(cell) or NUMERIC.match(re.sub(ORNAMENTS, "", cell)))
+
+
+def magnitude(cells: Sequence[str]) -> float:
+    """Roughly how large a column's numbers are, before the decimal mark is known; 0 if it holds none."""
+    sizes = []
+    for cell in filter(looks_numeric, cells):
+        *whole, last = re.split("[.,]", re.sub(r"[eE].*|[^\d.,]", "", cell))
+        sizes.append(float(f"{''.join(whole)}.{last}0" if whole else last))
+    return statistics.median(sizes) if 2 * len(sizes) > len(cells) else 0.0
+
+
+def decimal_mark(table: Table) -> str:
+    """`point` or `comma`, by the prices that can be read in one way only."""
+    texts = {role: cells for role, cells in table.cells.items() if role in (*PRICES, *QUOTES)}
+    texts = {role: cells for role, cells in texts.items() if pa.types.is_string(cells.type)}
+    if not texts:
+        return "point"
+    picks = np.arange(0, len(table.cells["time"]), max(1, len(table.cells["time"]) // VOTERS))
+    cells = _bare(pa.concat_arrays([column.take(picks).combine_chunks() for column in texts.values()]))
+    point, comma = (_mask(pc.match_substring_regex(cells, grammar)) for grammar in GRAMMARS.values())
+    if (point != comma).any():
+        return "point" if point.sum() >= comma.sum() else "comma"
+    unclear = np.flatnonzero(point & _mask(pc.match_substring(cells, ",")))
+    if not unclear.size:
+        return "point"
+    if table.delimiter == ";":  # the separator of the lands that write a decimal comma
+        return "comma"
+    column, pick = divmod(unclear[0], len(picks))
+    problem = "may have a decimal comma or a thousands comma: pass --decimal comma or --decimal point"
+    raise table.refusal(picks[pick], list(texts)[column], problem)
+
+
+def to_floats(cells: pa.ChunkedArray, decimal: str) -> tuple[Floats, Mask | None]:
+    """The numbers, NaN where there is none, and which cells hold something else than a number or nothing."""
+    if pa.types.is_temporal(cells.type):
+        raise InputError("A column of prices or volumes holds times.")
+    if not pa.types.is_string(cells.type):
+        return cells.cast(pa.float64(), safe=False).to_numpy(), None
+    try:
+        if decimal == "point":
+            return cells.cast(pa.float64()).to_numpy(), None
+        if not pc.any(pc.match_substring(cells, ".")).as_py():
+            return pc.replace_substring(cells, ",", ".").cast(pa.float64()).to_numpy(), None
+    except pa.ArrowInvalid:
+        pass
+    cells = _bare(cells)
+    good = pc.match_substring_regex(cells, GRAMMARS[decimal])
+    unreadable = ~_mask(good) & ~_mask(pc.is_in(cells.fill_null(""), pa.array(NULLS)))
+    cells = pc.if_else(good, cells, None)
+    marks = {",": ""} if decimal == "point" else {".": "", ",": "."}
+    for old, new in (marks | SUFFIXES).items():
+        cells = pc.replace_substring(cells, old, new)
+    return cells.cast(pa.float64()).to_numpy(), unreadable
+
+
+def point_size(prices: Floats) -> float:
+    """The last decimal place that the prices use."""
+    prices = prices[:: max(1, len(prices) // VOTERS)]
+    exact = (digits for digits in range(8) if np.allclose(prices.round(digits), prices, rtol=1e-7, atol=0))
+    return 10.0 ** -next(exact, 8)
+
+
+def _bare(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.replace_substring_regex(cells, ORNAMENTS, "")
+
+
+def _mask(flags: pa.ChunkedArray) -> Mask:
+    return np.asarray(flags.fill_null(False))

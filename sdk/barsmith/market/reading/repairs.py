@@ -1,0 +1,108 @@
+"""What is wrong in ordinary files, and what is done about it. Each repair leaves a note and returns a count."""
+
+import numpy as np
+
+from barsmith.errors import InputError
+from barsmith.market.clocks import DAY, HOUR, Times, iso
+from barsmith.market.reading.columns import ADVICE
+from barsmith.market.reading.rows import Rows
+from barsmith.market.reading.table import PRICES, counted
+from barsmith.market.reading.times import MICROS
+from barsmith.market.timeframes import UNITS, timeframe_name
+
+
+def drop_duplicates(rows: Rows) -> int:
+    """Of rows with one time the last is kept, as it is the finished bar where a forming one was saved too."""
+    repeats = np.flatnonzero(rows.micros[1:] == rows.micros[:-1])
+    if not repeats.size:
+        return 0
+    differ = np.any([rows.values[role][repeats] != rows.values[role][repeats + 1] for role in PRICES], axis=0)
+    opens = rows.values["open"]
+    unrelated = np.abs(np.log(opens[repeats] / opens[repeats + 1])) > 0.1
+    clashes = repeats[differ]
+    if len(clashes) > max(3, 0.05 * len(rows.micros)) or np.count_nonzero(unrelated) > 3:
+        raise InputError(
+            f"{rows.source} has {counted(len(clashes), 'repeated time')} with different prices, the first at "
+            f"{_time(rows, clashes[0])}: it mixes symbols or feeds, or has lost its times of day."
+        )
+    detail = f"; {len(clashes):,} had other prices, and the later row was kept" if clashes.size else ""
+    rows.notes.append(
+        f"Dropped {counted(len(repeats), 'duplicate row')}, the first at {_time(rows, repeats[0])}{detail}."
+    )
+    rows.keep(np.r_[rows.micros[1:] != rows.micros[:-1], True])
+    return len(repeats)
+
+
+def drop_coarse_start(rows: Rows) -> int:
+    """Where its history has no finer bars, MetaTrader opens an export with daily or hourly ones."""
+    dropped = 0
+    for length, name, least in ((DAY, "daily", 2), (HOUR, "hourly", 24)):
+        count = int((np.diff(rows.micros) < length * MICROS).argmax()) if len(rows.micros) > 1 else 0
+        if count >= least and not (rows.micros[:count] % (length * MICROS)).any():
+            rest = rows.micros[count:] // MICROS
+            if len(rest) > 10 and usual_step(rest) < length:
+                rows.notes.append(
+                    f"Dropped {counted(count, name + ' bar')} before {_time(rows, count)}, where finer bars begin."
+                )
+                rows.keep(slice(count, None))
+                dropped += count
+    return dropped
+
+
+def widen_ranges(rows: Rows) -> int:
+    opens, highs, lows, closes = (rows.values[role] for role in PRICES)
+    outside = np.flatnonzero((opens > highs) | (closes > highs) | (opens < lows) | (closes < lows))
+    if not outside.size:
+        return 0
+    if len(outside) > max(3, len(opens) / 2):
+        raise InputError(f"In {rows.source} most bars open or close outside their high and low: {ADVICE}.")
+    prices = np.stack([rows.values[role][outside] for role in PRICES])
+    if (wild := (prices.max(0) > 2 * highs[outside]) | (prices.min(0) < lows[outside] / 2)).any():
+        row = outside[wild.argmax()]
+        shown = ", ".join(f"{role} {rows.values[role][row]:g}" for role in PRICES)
+        raise InputError(f"{rows.source} has a mistyped price in the bar of {_time(rows, row)}: {shown}.")
+    for role, edge in (("high", prices.max(0)), ("low", prices.min(0))):
+        rows.values[role] = rows.values[role].copy()
+        rows.values[role][outside] = edge
+    rows.notes.append(
+        f"Widened the high or low of {counted(len(outside), 'bar')} to hold the open and close, "
+        f"the first at {_time(rows, outside[0])}."
+    )
+    return len(outside)
+
+
+def note_leaps(rows: Rows) -> None:
+    """Real in a crash or a new coin, so left as they are."""
+    opens, highs, lows, closes = (rows.values[role] for role in PRICES)
+    leaps = highs > 1.9 * lows
+    change = opens[1:] / closes[:-1]
+    leaps[1:] |= (change > 1.9) | (change < 1 / 1.9)
+    if count := np.count_nonzero(leaps):
+        rows.notes.append(
+            f"The price about doubles or halves in {counted(count, 'bar')}, the first at "
+            f"{_time(rows, int(leaps.argmax()))}: check for a split, a mistyped price or another symbol."
+        )
+
+
+def usual_step(times: Times) -> int:
+    """The length of a bar: the shortest step that is about as common as any."""
+    steps = np.diff(times)
+    steps = steps[:: max(1, len(steps) // 20011)]
+    steps = np.where((steps >= 28 * DAY) & (steps <= 33 * DAY), UNITS["MN"], steps)
+    lengths, counts = np.unique(steps, return_counts=True)
+    return int(lengths[(2 * counts >= counts.max()).argmax()])
+
+
+def check_spacing(rows: Rows, times: Times, bar: int) -> None:
+    early = np.flatnonzero(np.diff(times) < (bar if bar < DAY else 0.55 * bar))
+    if early.size:
+        what = f"{counted(len(early), 'bar')} shorter than {timeframe_name(bar)}, the first at {iso(times[early[0]])}"
+        if len(early) > max(3, 0.2 * len(times)):
+            raise InputError(
+                f"{rows.source} mixes timeframes, or its bars are not spaced by time: it has {what}."
+            )
+        rows.notes.append(f"Kept {what}.")
+
+
+def _time(rows: Rows, row: int) -> str:
+    return iso(rows.micros[row] // MICROS)

@@ -1,0 +1,61 @@
+"""What every kind of source becomes before its cells are understood."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from barsmith.errors import InputError
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+PRICES = ("open", "high", "low", "close")
+QUOTES = ("bid", "ask")
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user has said about the source. Each settles one thing that a file can leave open."""
+
+    date_order: str | None = None
+    decimal: str | None = None
+    columns: Sequence[str] | None = None
+
+
+@dataclass
+class Layout:
+    """Which column plays which role. `time` holds the date, and `hour` a time of day kept apart from it."""
+
+    roles: dict[str, int]
+    names: Sequence[str]
+    counted_time: bool = False
+    """Times are one number: since 1970, or a spreadsheet's days."""
+    unnamed_prices: bool = False
+    """The price columns were found by position, so their order is still to be proved."""
+
+    def name(self, role: str) -> str:
+        index = self.roles[role]
+        return (self.names[index].strip() if index < len(self.names) else "") or str(index + 1)
+
+
+@dataclass
+class Table:
+    source: str
+    layout: Layout
+    cells: dict[str, pa.ChunkedArray]
+    place: Callable[[int], str]
+    """A row's place as the user would look for it, such as `line 12`."""
+    delimiter: str = ""
+    notes: list[str] = field(default_factory=list)
+
+    def refusal(self, row: int, role: str, problem: str) -> InputError:
+        cell = self.cells[role][int(row)].as_py()
+        shown = "an empty cell" if cell in (None, "") else repr(str(cell)[:40])
+        where = f"{self.place(int(row))}, column {self.layout.name(role)}"
+        return InputError(f"{self.source}, {where}: {shown} {problem}.")
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"

@@ -1,0 +1,223 @@
+"""Times in any spelling, as microseconds on the clock's face.
+
+Blanking its digits leaves a cell's shape, such as `00.00.0000 00:00`. A column has few shapes, so each is
+parsed once to learn where its fields lie, and the digits of all rows of that shape are then read together.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from barsmith.market.clocks import DAY, HOUR, MINUTE, Times
+from barsmith.market.reading.dates import MONTHS, NAMED_MONTH, NO_DATE, pack, to_days
+from barsmith.market.reading.numbers import to_floats
+from barsmith.market.reading.table import Mask, Table
+
+MICROS = 10**6
+ZONES = {"z": 0, "utc": 0, "gmt": 0, "est": -5, "edt": -4, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "msk": 3}
+MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]{{0,6}}"
+GAP = r"(?:st|nd|rd|th)?(?:[-./, ]|\xe5\xb9\xb4|\xe6\x9c\x88){1,2}"  # with the signs for year and month in UTF-8
+DATE = (
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+    rf"(?:(?P<a>0000|00?|{MONTH}){GAP}(?P<b>00?|{MONTH}){GAP}(?P<c>0000|00?)(?:\.|\xe6\x97\xa5)?"
+    r"|(?P<packed>0{8}(?=0{4}|0{6}|[^0]|$)|0{6}(?!0))(?:\.0$)?)"
+)
+HOUR_OF_DAY = (
+    r"(?P<hour>00?)(?:[:.h]?(?P<minute>00)(?:[:.]?(?P<second>00)(?:[.,:]?(?P<fraction>0{1,6})0*)?)?|(?=[ -]?[ap]m))"
+    r"(?:[ -]?(?P<half>[ap])\.?m\.?)?"
+)
+ZONE = rf" ?(?P<zone>{'|'.join(ZONES)})?(?:(?P<sign>[-+])(?P<hours>00?)(?::?(?P<minutes>00))?)?"
+STAMP = re.compile(
+    rf"[ \t\"']*{DATE}(?:(?:[t_]|,? *|;){HOUR_OF_DAY})?{ZONE}[ \t\"']*".encode(), re.IGNORECASE
+)
+CLOCK_ONLY = re.compile(rf"[ \t\"']*{HOUR_OF_DAY}{ZONE}[ \t\"']*".encode(), re.IGNORECASE)
+BLANK_DIGITS = bytes.maketrans(b"123456789", b"0" * 9)
+COUNT = re.compile(
+    r"[2-7]\d{4}([.,]\d+)?|(\d{9,10}|[3-9]\d{11}|\d{13}|\d{15,16}|\d{18,19})(\.\d+)?|1\.\d+e\+1[258]", re.I
+)
+SPREADSHEET_1970 = 25569
+NO_OFFSET = 2**31 - 1
+BATCH_ROWS = 2**16
+
+
+@dataclass
+class Stamps:
+    micros: Times
+    readable: Mask
+    offsets: Times | None = None
+    """Seconds east of UTC for each row, where the cells state them."""
+    zone: str | None = None
+    since_1970: bool = False
+
+
+@lru_cache(maxsize=4096)
+def time_kind(cell: str) -> str | None:
+    """`stamp` for a date with a time of day, `date`, `hour`, `count` for one number, or None."""
+    if COUNT.fullmatch(cell):
+        return "count"
+    shape = cell.encode(errors="replace").translate(BLANK_DIGITS)
+    if found := STAMP.fullmatch(shape):
+        return "stamp" if found["hour"] else "date"
+    return "hour" if (":" in cell or cell[-1:] in "mM") and CLOCK_ONLY.fullmatch(shape) else None
+
+
+def read_times(table: Table, date_order: str | None) -> Stamps:
+    cells = table.cells["time"]
+    if pa.types.is_timestamp(cells.type):
+        stamps = _typed(cells)
+    elif table.layout.counted_time:
+        stamps = _counted(cells)
+    else:
+        dates, micros, offsets = _scan(_text(cells), STAMP)
+        days, readable = to_days(table, np.where(micros < 0, NO_DATE, dates), date_order)
+        stamps = Stamps(days * (DAY * MICROS) + micros, readable, offsets)
+    if "hour" in table.cells:
+        _, micros, offsets = _scan(_padded(_text(table.cells["hour"])), CLOCK_ONLY)
+        stamps.micros = stamps.micros + micros
+        stamps.readable &= micros >= 0
+        stamps.offsets = stamps.offsets if offsets is None else offsets
+    if stamps.offsets is None and stamps.zone is None:
+        name = " ".join(table.layout.name(role) for role in ("time", "hour") if role in table.cells)
+        if named := re.search(
+            r"(?:^|[^a-z]|time|date|stamp)((?:utc|gmt)(?: ?[-+]\d[\d:]*)?)(?![a-z]{1,3}\b)", name.lower()
+        ):
+            stamps.zone = named[1]
+    return stamps
+
+
+def _typed(cells: pa.ChunkedArray) -> Stamps:
+    def micros(times: pa.ChunkedArray) -> Times:
+        return times.cast(pa.timestamp("us"), safe=False).cast(pa.int64()).fill_null(0).to_numpy()
+
+    readable = np.array(cells.is_valid())
+    if cells.type.tz is None:
+        return Stamps(micros(cells), readable)
+    local = micros(pa.chunked_array([pa.array(cells.to_pandas().dt.tz_localize(None))]))
+    zone = cells.type.tz if cells.type.tz[0].isalpha() else None
+    return Stamps(local, readable, (local - micros(cells)) // MICROS, zone)
+
+
+def _counted(cells: pa.ChunkedArray) -> Stamps:
+    """The size of a count shows its unit, row by row, since some feeds changed theirs along the way."""
+    if pa.types.is_string(cells.type):
+        cells = pc.replace_substring(cells, ",", ".")
+    counts = to_floats(cells, "point")[0]
+    if np.count_nonzero(counts < 1e5) > np.count_nonzero(counts > 1e5):
+        seconds = (counts - SPREADSHEET_1970) * DAY
+        readable = (counts > 1e4) & (counts < 1e5)
+        return Stamps(np.where(readable, seconds.round() * MICROS, 0).astype(np.int64), readable)
+    micros = counts * np.array([1e6, 1e3, 1, 1e-3])[np.searchsorted([1e11, 1e14, 1e17], counts)]
+    readable = (micros > 1e13) & (micros < 4e15)
+    return Stamps(np.where(readable, micros.round(), 0).astype(np.int64), readable, since_1970=True)
+
+
+def _text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_floating(cells.type):
+        cells = pc.if_else(pc.is_finite(cells), cells, None).cast(pa.int64(), safe=False)
+    cells = cells.cast(pa.string())
+    return cells.fill_null("") if cells.null_count else cells
+
+
+def _padded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A time of day kept as a number has lost its leading zeros: 930 is 09:30, and 93000 too."""
+    if not any(cell.isdigit() for cell in cells[:50].to_pylist()):
+        return cells
+    digits = pc.ascii_is_decimal(cells)
+    longest = pc.max(pc.binary_length(cells.filter(digits))).as_py()
+    if longest <= 2:
+        return pc.if_else(digits, pc.binary_join_element_wise(cells, "00", ":"), cells)
+    return pc.if_else(
+        digits, pc.ascii_lpad(cells, 4 if longest <= 4 else 6 if longest <= 6 else 9, "0"), cells
+    )
+
+
+def _scan(cells: pa.ChunkedArray, grammar: re.Pattern[bytes]) -> tuple[Times, Times, Times | None]:
+    """Each row's packed date, its microseconds since midnight (negative if unreadable) and its UTC offset."""
+    dates, micros = np.full(len(cells), NO_DATE, np.int64), np.full(len(cells), -1, np.int64)
+    offsets = None
+    done = 0
+    for batch in pa.table([cells], ["cells"]).to_batches(BATCH_ROWS):
+        for rows, shape, letters in _by_shape(batch[0]):
+            if found := grammar.fullmatch(shape):
+                fields = _Fields(found, letters)
+                part = slice(done, done + len(batch))
+                dates[part][rows], micros[part][rows] = fields.date(), fields.micros()
+                if found["zone"] or found["sign"]:
+                    offsets = np.full(len(cells), NO_OFFSET) if offsets is None else offsets
+                    offsets[part][rows] = fields.offset()
+        done += len(batch)
+    return dates, micros, offsets
+
+
+def _by_shape(cells: pa.Array) -> list[tuple[slice | Times, bytes, np.ndarray]]:
+    """For each shape: its rows, the shape, and those rows' bytes as a matrix."""
+    if not len(cells):
+        return []
+    bounds = np.frombuffer(cells.buffers()[1], np.int32)[cells.offset : cells.offset + len(cells) + 1]
+    text = (cells.buffers()[2] or pa.py_buffer(b""))[bounds[0] : bounds[-1]].to_pybytes()
+    bounds = bounds - bounds[0]
+    letters, blanked, width = np.frombuffer(text, np.uint8), text.translate(BLANK_DIGITS), int(bounds[1])
+    if (np.diff(bounds) == width).all() and blanked == blanked[:width] * len(cells):
+        return [(slice(None), blanked[:width], letters.reshape(len(cells), width))]
+    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(blanked)]
+    shapes = pa.Array.from_buffers(pa.binary(), len(cells), buffers).dictionary_encode()
+    codes = shapes.indices.to_numpy()
+    groups = np.split(codes.argsort(kind="stable"), np.bincount(codes).cumsum()[:-1])
+    return [
+        (rows, shape, letters[bounds[rows, None] + np.arange(len(shape))])
+        for rows, shape in zip(groups, shapes.dictionary.to_pylist(), strict=True)
+        if len(shape) < 100
+    ]
+
+
+@dataclass
+class _Fields:
+    """The fields of all the rows that share one shape."""
+
+    found: re.Match[bytes]
+    letters: np.ndarray
+
+    def number(self, name: str) -> np.ndarray:
+        value = np.zeros(len(self.letters), np.int32)
+        text = self.found[name] or b""
+        if text.isalpha():
+            return value + NAMED_MONTH + MONTHS.index(text[:3].decode().lower()) + 1
+        for position in range(*self.found.span(name)):
+            value *= 10
+            value += self.letters[:, position]
+        return value - ord("0") * int("0" + "1" * len(text))
+
+    def date(self) -> np.ndarray | int:
+        if self.found.re is CLOCK_ONLY:
+            return NO_DATE
+        if not self.found["packed"]:
+            return pack(self.number("a"), self.number("b"), self.number("c"))
+        packed = self.number("packed")
+        if len(self.found["packed"]) == 6:
+            return pack(packed // 10000, packed // 100 % 100, packed % 100)
+        year_first = pack(packed // 10000, packed // 100 % 100, packed % 100)
+        year_last = pack(packed // 10**6, packed // 10000 % 100, packed % 10000)
+        return np.where(packed % 10000 <= 1231, year_first, year_last)
+
+    def micros(self) -> np.ndarray | int:
+        if not self.found["hour"]:
+            return 0
+        hour, minute, second = self.number("hour"), self.number("minute"), self.number("second")
+        valid = (hour <= (12 if self.found["half"] else 24)) & (minute < 60) & (second < 60)
+        if half := self.found["half"]:
+            hour = hour % 12 + 12 * (half.lower() == b"p")
+        seconds = hour * HOUR + minute * MINUTE + second
+        micros = seconds * np.int64(MICROS)
+        if fraction := self.found["fraction"]:
+            micros += self.number("fraction") * 10 ** (6 - len(fraction))
+        micros[~valid | (seconds > DAY)] = -1
+        return micros
+
+    def offset(self) -> np.ndarray:
+        shift = self.number("hours") * HOUR + self.number("minutes") * MINUTE
+        base = ZONES[(self.found["zone"] or b"z").decode().lower()] * HOUR
+        return base + (-shift if self.found["sign"] == b"-" else shift)
