@@ -5,13 +5,23 @@ from typing import TYPE_CHECKING
 from barsmith.lazy import exports
 
 if TYPE_CHECKING:
+    from barsmith.artifact.model import Model as Model
+    from barsmith.artifact.model import load as load
+    from barsmith.artifact.publishing import publish as publish
+    from barsmith.artifact.registry import Registry as Registry
+    from barsmith.client import AsyncClient as AsyncClient
+    from barsmith.client import Client as Client
+    from barsmith.config import Config as Config
     from barsmith.errors import BarsmithError as BarsmithError
+    from barsmith.errors import InputError as InputError
+    from barsmith.errors import TrainingError as TrainingError
+    from barsmith.evaluate.backtest import backtest as backtest
+    from barsmith.hooks import Register as Register
+    from barsmith.hooks import hookimpl as hookimpl
+    from barsmith.learn.training import train as train
+    from barsmith.market.market import Market as Market
+    from barsmith.market.market import open_market as open_market
     from barsmith.market.reading import read_bars as read_bars
-
-__getattr__, __dir__, __all__ = exports(
-    __name__,
-    {
-        "errors": ["BarsmithError"],
-        "market.reading": ["read_bars"],
-    },
-)
+    from barsmith.market.simulated import simulated_bars as simulated_bars
+else:
+    __getattr__, __dir__, __all__ = exports(__name__)

@@ -3,7 +3,10 @@
 from barsmith.hooks import Register, hookimpl
 
 COMMANDS = {
+    "backtest": "Trade bars with a model and judge the result.",
     "data": "Look at a bar file.",
+    "models": "List, promote, roll back, verify and move versions.",
+    "predict": "Ask a model for its decision on the last bar.",
 }
 
 

@@ -1,6 +1,7 @@
 """Where Barsmith keeps things, and how it writes them so that a crash leaves nothing half-written."""
 
 import hashlib
+import json
 import os
 import re
 import secrets
@@ -10,9 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_path
-
-from barsmith.errors import InputError
+from barsmith.errors import CorruptError, InputError
 
 NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,62}[A-Za-z0-9])?")
 WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
@@ -55,7 +54,21 @@ def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def read_versioned(content: bytes | str, newest: int, what: str) -> dict[str, Any]:
+    """A JSON object whose `format` number this release knows."""
+    try:
+        stored: dict[str, Any] = json.loads(content)
+        too_new = stored["format"] > newest
+    except (ValueError, KeyError, TypeError):
+        raise CorruptError(f"{what} is damaged: it is not the JSON that Barsmith wrote.") from None
+    if too_new:
+        raise CorruptError(f"{what} has format {stored['format']}, which needs a newer Barsmith.")
+    return stored
+
+
 def read_toml(path: Path) -> dict[str, Any]:
+    from charset_normalizer import from_path
+
     try:
         return tomllib.loads(str(from_path(path).best()))
     except OSError as error:

@@ -1,0 +1,67 @@
+"""The value of a symbol's profit currency in the deposit currency, bar by bar."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from barsmith.errors import InputError
+from barsmith.market.bars import Bars
+from barsmith.market.clocks import WEEK, iso
+from barsmith.market.symbols import DOLLARS, Symbol, symbol_named_in
+from barsmith.market.terms import Terms
+
+
+class Conversion(NamedTuple):
+    rates: NDArray[np.float64] | float
+    by_own_price: bool
+    """USDJPY on a dollar account: each deal converts at its own price."""
+    label: str
+
+
+def conversion(bars: Bars, symbol: Symbol, terms: Terms, first: int) -> Conversion:
+    profit, deposit = symbol.profit_currency, terms.currency
+    if profit == deposit:
+        return Conversion(1.0, False, "")
+    if symbol.base_currency == deposit:
+        return Conversion(1 / bars.values[:, 0], True, f"{profit} converts at the symbol's own price.")
+    if terms.conversion_bars:
+        rates = _from_series(terms.conversion_bars, bars, profit, deposit, first)
+        return Conversion(rates, False, f"{profit} converts by {terms.conversion_bars.name}.")
+    if terms.conversion_rate:
+        label = f"{profit} converts at a constant {terms.conversion_rate:g} {deposit}."
+        return Conversion(terms.conversion_rate, False, label)
+    if profit in DOLLARS and deposit in DOLLARS:
+        rate = DOLLARS[profit] / DOLLARS[deposit]
+        label = f"{profit} converts at an assumed constant {rate:.4g} {deposit}; --conversion-bars is exact."
+        return Conversion(rate, False, label)
+    raise InputError(
+        f"Profit is in {profit} and the deposit in {deposit}: pass --conversion-bars or --conversion-rate."
+    )
+
+
+def _from_series(path: Path, bars: Bars, profit: str, deposit: str, first: int) -> NDArray[np.float64]:
+    from barsmith.market.reading import read_bars
+
+    pair = symbol_named_in(path.name)
+    names = (
+        [pair.name]
+        if pair
+        else [name for name in (profit + deposit, deposit + profit) if name in path.name.upper()]
+    )
+    if names not in ([profit + deposit], [deposit + profit]):
+        raise InputError(
+            f"The name of {path.name} must say whether it holds {profit}{deposit} or {deposit}{profit}."
+        )
+    frame = read_bars(path)
+    frame.attrs["clock"] = frame.attrs["clock"] or bars.clock.name
+    series = Bars.of(frame)
+    opened, wanted = series.utc, bars.utc
+    latest = (opened.searchsorted(wanted, side="right") - 1).clip(0)
+    age = wanted - opened[latest]
+    if (uncovered := np.flatnonzero((age[first:] < 0) | (age[first:] > WEEK + series.timeframe))).size:
+        raise InputError(f"{path.name} has no rate for {iso(bars.times[first + uncovered[0]])}.")
+    # A bar's close is known only once it has ended.
+    prices = np.where(age >= series.timeframe, series.values[latest, 3], series.values[latest, 0])
+    return prices if names == [profit + deposit] else 1 / prices

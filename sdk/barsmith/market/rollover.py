@@ -1,0 +1,42 @@
+"""The daily rollover. Spreads widen then, so bid bars dip and recover by an amount nobody could trade."""
+
+from typing import get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from barsmith.market.clocks import BROKER, DAY, HOUR, MINUTE, Clock, Times
+from barsmith.market.symbols import Symbol, Weekday
+
+BEFORE, AFTER = 15 * MINUTE, 2 * HOUR  # from 23:45 to 02:00 on the broker's clock
+
+
+def _since_it_began(times: Times, clock: Clock) -> Times:
+    return (clock.convert(times, BROKER) + BEFORE) % DAY
+
+
+def opens_in_rollover(times: Times, clock: Clock) -> NDArray[np.bool_]:
+    return _since_it_began(times, clock) < BEFORE + AFTER
+
+
+def touches_rollover(times: Times, clock: Clock, timeframe: int) -> NDArray[np.bool_]:
+    return opens_in_rollover(times, clock) | (_since_it_began(times, clock) + timeframe > DAY)
+
+
+def must_hold(times: Times, clock: Clock, timeframe: int) -> NDArray[np.bool_]:
+    """Whether a strategy sends no orders at the open of these bars.
+
+    Daily bars all open in the rollover, so they trade and pay its spread.
+    """
+    return opens_in_rollover(times, clock) & (timeframe < DAY)
+
+
+def swap_nights(times: Times, clock: Clock, symbol: Symbol) -> NDArray[np.int64]:
+    """The nights charged between each bar's open and the one before."""
+    nights = np.ones(7, np.int64)  # Monday first
+    if symbol.triple_swap_day != "none":
+        nights[5:] = 0
+        nights[get_args(Weekday).index(symbol.triple_swap_day)] = 3
+    weeks, weekday = np.divmod(clock.convert(times, BROKER) // DAY + 3, 7)  # 1970 began on a Thursday
+    so_far = weeks * nights.sum() + (nights.cumsum() - nights)[weekday]
+    return np.diff(so_far, prepend=so_far[:1])

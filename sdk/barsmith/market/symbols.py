@@ -1,0 +1,144 @@
+"""What a broker says about a symbol: built in for common pairs and metals, from a TOML file otherwise."""
+
+import re
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from barsmith.config import Config
+from barsmith.errors import InputError
+from barsmith.storage import read_toml
+
+Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday"]
+ROLLOVER_WIDENING = 5
+
+
+class Symbol(Config):
+    name: str = Field(min_length=1, max_length=64)
+    digits: int = Field(ge=0, le=10)
+    """Decimals in a price; a point is one in the last of them."""
+    contract_size: float = Field(gt=0)
+    profit_currency: str = Field(pattern=r"^[A-Z]{3,5}$")
+    base_currency: str = ""
+    spread: float = Field(gt=0)
+    """Points. The least spread charged in ordinary hours, whatever the file says."""
+    rollover_spread: float | None = Field(default=None, gt=0)
+    """Points. The least spread around the daily rollover; five times `spread` if not given."""
+    commission: float = Field(default=0, ge=0)
+    """Deposit currency per lot, in and out together."""
+    swap_long: float | None = None
+    """Points per night with MetaTrader's sign, so a charge is negative."""
+    swap_short: float | None = None
+    triple_swap_day: Weekday | Literal["none"] = "wednesday"
+    """The night that is charged for the weekend; "none" where all seven nights are charged."""
+    min_lot: float = Field(default=0.01, gt=0)
+    max_lot: float = Field(default=500, gt=0)
+    lot_step: float = Field(default=0.01, gt=0)
+    stops_level: float = Field(default=0, ge=0)
+    """Points. The least distance from the price to a stop."""
+
+    @property
+    def point(self) -> float:
+        return float(10.0**-self.digits)
+
+
+# Rough dollar values. They only check that bars fit a symbol, and stand in, labelled, for a missing rate.
+DOLLARS = {
+    "EUR": 1.1,
+    "GBP": 1.3,
+    "AUD": 0.7,
+    "NZD": 0.65,
+    "USD": 1.0,
+    "CAD": 0.75,
+    "CHF": 1.1,
+    "JPY": 0.0075,
+}
+MAJOR_SPREADS = {"EURUSD": 12, "USDJPY": 14, "GBPUSD": 15, "AUDUSD": 14, "USDCAD": 18, "USDCHF": 17}
+MAJOR_SPREADS |= {"NZDUSD": 18, "EURGBP": 17, "EURJPY": 20, "EURCHF": 20}
+CROSS_SPREAD = 30
+OTHERS = {  # digits, contract size, spread, lowest and highest believable price
+    "XAU": (2, 100, 30, 200, 50_000),
+    "XAG": (3, 5000, 30, 3, 900),
+    "BTC": (2, 1, 3000, 100, 10_000_000),
+    "ETH": (2, 1, 300, 5, 500_000),
+}
+
+
+def _built_in() -> dict[str, tuple[Symbol, float, float]]:
+    found = {}
+    currencies = list(DOLLARS)  # in the order in which the market quotes them
+    for rank, base in enumerate(currencies):
+        for quote in currencies[rank + 1 :]:
+            symbol = Symbol.model_construct(
+                name=base + quote,
+                digits=3 if quote == "JPY" else 5,
+                contract_size=100_000.0,
+                base_currency=base,
+                profit_currency=quote,
+                spread=float(MAJOR_SPREADS.get(base + quote, CROSS_SPREAD)),
+            )
+            usual = DOLLARS[base] / DOLLARS[quote]
+            found[symbol.name] = (symbol, usual / 8, usual * 8)
+    for base, (digits, contract_size, spread, lowest, highest) in OTHERS.items():
+        symbol = Symbol.model_construct(
+            name=f"{base}USD",
+            digits=digits,
+            contract_size=float(contract_size),
+            base_currency=base,
+            profit_currency="USD",
+            spread=float(spread),
+            triple_swap_day="wednesday" if base.startswith("X") else "none",
+            max_lot=100.0,
+        )
+        found[symbol.name] = (symbol, lowest, highest)
+    return found
+
+
+BUILT_IN = _built_in()
+
+
+def same_symbol(ours: str, theirs: str) -> bool:
+    """True for a broker's spelling of our symbol: EURUSD.m, EURUSDm, #EURUSD, eur/usd."""
+    ours, theirs = (re.sub(r"[^A-Z0-9]", "", name.upper()) for name in (ours, theirs))
+    shorter, longer = sorted((ours, theirs), key=len)
+    # Short tickers must match whole: GOOG is not GOOGL.
+    return ours == theirs or (
+        len(shorter) >= 5 and shorter in longer and not longer[len(shorter) :].isdigit()
+    )
+
+
+def symbol_named_in(text: str) -> Symbol | None:
+    """The one built-in symbol that a file's name mentions."""
+    letters = re.sub(r"[_/ -]", "", text.upper())
+    named = [symbol for name, (symbol, _, _) in BUILT_IN.items() if name in letters]
+    return named[0] if len(named) == 1 else None
+
+
+def find_symbol(name: str) -> Symbol:
+    """A built-in symbol, or the one that a TOML file describes."""
+    if name.lower().endswith(".toml"):
+        return Symbol.parse(read_toml(Path(name)), prefix=f"{Path(name).name}: ")
+    if symbol := symbol_named_in(name):
+        return symbol
+    raise InputError(
+        f"Unknown symbol {name!r}: describe it in a TOML file (name, digits, contract_size, "
+        "profit_currency, spread) and pass --symbol FILE.toml."
+    )
+
+
+def check_prices(symbol: Symbol, prices: NDArray[np.float64]) -> None:
+    """Refuse bars that cannot be this symbol's. Feeds differ by a digit, and some do not round at all."""
+    sample = prices.ravel()[-4000:]
+    exact = (d for d in range(9) if np.allclose(sample, sample.round(d), rtol=1e-12, atol=0))
+    digits = next(exact, None)
+    if digits is not None and abs(digits - symbol.digits) > 1 and len(np.unique(sample)) > 50:
+        raise InputError(
+            f"These bars have {digits} digits but {symbol.name} has {symbol.digits}: "
+            "check --symbol, or describe your broker's symbol in a TOML file."
+        )
+    known, lowest, highest = BUILT_IN.get(symbol.name, (None, 0, 0))
+    if known == symbol and not lowest <= (price := float(np.median(sample))) <= highest:
+        raise InputError(f"Prices near {price:g} cannot be {symbol.name}: check --symbol.")
