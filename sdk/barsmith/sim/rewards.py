@@ -1,0 +1,51 @@
+"""What a step of trading is worth to a learner."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from barsmith.config import Config
+from barsmith.signature import ACCOUNT_COLUMNS
+
+Array = NDArray[np.float64]
+
+
+class Outcome(NamedTuple):
+    """Many steps at once. Accounts are rows of `ACCOUNT_COLUMNS`, one bar apart."""
+
+    before: Array
+    after: Array
+    risk: float
+    """The share of equity that a full position may lose at its stop."""
+
+    @property
+    def gain(self) -> Array:
+        """The change of equity after costs, in units of the money at risk."""
+        return (self.after[:, 0] - self.before[:, 0]) / (self.risk * np.maximum(self.before[:, 0], 1e-9))
+
+    @property
+    def idle(self) -> NDArray[np.bool_]:
+        lots = [ACCOUNT_COLUMNS.index(name) for name in ("buy_lots", "sell_lots")]
+        return np.asarray((self.after[:, lots].sum(axis=1) == 0) & (self.gain == 0))
+
+
+class Reward:
+    """Subclass it and define `__call__`, which gives one number per step."""
+
+    def __init__(self, config: Any) -> None:
+        self.config = config
+
+    def __call__(self, outcome: Outcome) -> Array:
+        raise NotImplementedError
+
+
+class EquityRewardConfig(Config):
+    idle_penalty: float = Field(default=0, ge=0)
+    """Charged for each bar spent flat, in units of the money at risk. It pushes a policy to trade."""
+
+
+class EquityReward(Reward):
+    def __call__(self, outcome: Outcome) -> Array:
+        return np.asarray(outcome.gain - self.config.idle_penalty * outcome.idle)

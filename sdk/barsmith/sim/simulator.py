@@ -1,0 +1,126 @@
+"""Accounts that trade one market in lockstep. Collection, training, validation and backtests all use it."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from barsmith.errors import InputError
+from barsmith.market.market import Market
+from barsmith.signature import ORDER_COLUMNS, SIDES, flat_account
+from barsmith.sim import records
+from barsmith.sim.steps import replay_all, step_all
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Array = NDArray[np.float64]
+MOST_DEALS_A_BAR = 6  # on average: each side opens once, closes that later, and closes a part
+NO_LOG = np.empty(0, records.DEAL)
+
+
+class Simulator:
+    """Each account waits at the open of its own bar, having seen only the bars before it.
+
+    `accounts` and `limits` are what the artifact takes; `step` takes the orders that it gives.
+    """
+
+    def __init__(self, market: Market, starts: ArrayLike | None = None, *, log: bool = False) -> None:
+        self.market = market
+        self._tape, self._rules = records.tape(market), records.rules(market)
+        self._logging = log
+        self._limits = market.limits()
+        self._tick_values = self._tape["rate"] * market.symbol.point * market.symbol.contract_size
+        self.reset([market.first] if starts is None else starts)
+
+    def reset(self, starts: ArrayLike) -> None:
+        """Fresh accounts, one at each of these bars."""
+        count = len(np.asarray(starts))
+        assert count == 1 or not self._logging, "deals are logged for one account"
+        self._state = np.zeros(count, records.ACCOUNT)
+        self._log = np.empty(MOST_DEALS_A_BAR * len(self.market), records.DEAL) if self._logging else NO_LOG
+        self._certain = np.ones(count)
+        self.bar: NDArray[np.int64] = self._state["bar"]
+        self.accounts: Array = np.tile(flat_account(self.market.terms.deposit), (count, 1))
+        self.restart(np.arange(count), starts)
+
+    def restart(self, which: ArrayLike, starts: ArrayLike) -> None:
+        """Replace some accounts with fresh ones."""
+        rows, bars = np.asarray(which), np.asarray(starts)
+        if bars.size and not 0 <= bars.min() <= bars.max() < len(self._tape):
+            raise InputError("An episode must start on one of the market's bars.")
+        self._state[rows] = np.zeros((), records.ACCOUNT)
+        self._state["balance"][rows], self._state["day"][rows] = self.market.terms.deposit, -(2**62)
+        self.bar[rows] = bars
+        self.accounts = self.accounts.copy()
+        self.accounts[rows] = flat_account(self.market.terms.deposit)
+
+    @property
+    def finished(self) -> NDArray[np.bool_]:
+        return self.bar >= len(self._tape)
+
+    @property
+    def limits(self) -> Array:
+        return self.limits_at(self.bar)
+
+    def limits_at(self, bars: NDArray[np.int64]) -> Array:
+        limits = np.empty((len(bars), len(self._limits)))
+        limits[:] = self._limits
+        limits[:, 1] = self._tick_values.take(bars, mode="clip")
+        return limits
+
+    def step(self, orders: Array, support: Array | None = None) -> Array:
+        """Trade one bar. Returns each account's equity at that bar's close."""
+        self.accounts, at_close = self._step(self._state, orders, support, self._log)
+        return at_close
+
+    def price(self, orders: Array) -> Array:
+        """The accounts as they would be one bar on, had they sent these orders. Nothing moves."""
+        return self._step(self._state.copy(), orders, None, NO_LOG)[0]
+
+    def replay(self, orders: Array) -> Array:
+        """Trade `orders[account, bar]` in parallel. Returns equity at each close; `accounts` is not kept."""
+        orders = _checked(orders, (len(self._state), orders.shape[1]))
+        if (self.bar + orders.shape[1] > len(self._tape)).any():
+            raise InputError("There are more orders than bars left in the market.")
+        at_close = np.empty(orders.shape[:2])
+        replay_all(self._state, self._rules, self._tape, orders, self._log, at_close)
+        return at_close
+
+    def deals(self) -> "pd.DataFrame":
+        """The logged deals as the Strategy Tester lists them. `time` is the open of the deal's bar."""
+        import pandas as pd
+
+        log = self._log[: self._state["deals"][0]]
+        return pd.DataFrame(
+            {
+                "time": self._tape["time"][log["bar"]].astype("datetime64[s]"),
+                "position": log["ticket"],
+                "type": np.array(SIDES)[log["side"] ^ log["closing"]],
+                "direction": np.array(["in", "out"])[log["closing"]],
+                "lots": log["lots"].round(8),
+                "price": log["price"].round(self.market.symbol.digits + 2),
+                **{name: log[name].round(2) + 0.0 for name in ("commission", "swap", "profit", "balance")},
+                "reason": np.array(records.REASONS)[log["reason"]],
+            }
+        )
+
+    def _step(
+        self, state: NDArray[np.void], orders: Array, support: Array | None, log: NDArray[np.void]
+    ) -> tuple[Array, Array]:
+        seen, at_close = self.accounts.copy(), self.accounts[:, 0].copy()
+        support = self._certain if support is None else support
+        assert len(support) == len(state)
+        step_all(
+            state, self._rules, self._tape, _checked(orders, (len(state),)), support, log, seen, at_close
+        )
+        return seen, at_close
+
+
+def _checked(orders: Array, rows: tuple[int, ...]) -> Array:
+    orders = np.ascontiguousarray(orders, np.float64)
+    if orders.shape != (*rows, len(ORDER_COLUMNS)):
+        raise InputError(f"Orders have the shape {orders.shape}, not {(*rows, len(ORDER_COLUMNS))}.")
+    if not np.isfinite(orders.sum()):
+        raise InputError("The strategy gave an order that is not a finite number.")
+    return orders

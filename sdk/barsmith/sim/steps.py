@@ -1,0 +1,129 @@
+"""One bar in an account's life: orders at the open, stops inside the bar, then the next open."""
+
+from typing import Any
+
+from numba import njit, prange
+
+from barsmith.sim.ledger import (
+    Record,
+    charge_swap,
+    close_lots,
+    compiled,
+    equity,
+    margin_per_lot,
+    observe,
+    open_lots,
+    price_value,
+)
+from barsmith.sim.orders import BUY, SELL, TINY, net_lots, plan_side
+from barsmith.sim.records import DAILY_LOSS, END, MAX_POSITIONS, SIGNAL, STOP_LOSS, STOP_OUT, TAKE_PROFIT
+
+
+@compiled
+def step(account: Record, rules: Record, tape: Any, orders: Any, support: float, log: Any) -> float:
+    """Trade the bar that is opening and return the equity at its close. The last bar closes everything."""
+    bar = tape[account.bar]
+    _trade(account, rules, bar, orders, support, log)
+    _move(account, rules, bar, bar.low, bar.high, bar.stop_spread, False, log)
+    if account.bar + 1 == len(tape):
+        _close_all(account, rules, bar, bar.close, END, log)
+    at_close = equity(account, rules, bar, bar.close, bar.spread)
+    account.bar += 1
+    if account.bar < len(tape):
+        bar = tape[account.bar]
+        charge_swap(account, rules, bar)
+        _move(account, rules, bar, bar.open, bar.open, bar.spread, True, log)
+    return float(at_close)
+
+
+@compiled
+def _trade(account: Record, rules: Record, bar: Record, orders: Any, support: float, log: Any) -> None:
+    bid, ask = bar.open, bar.open + bar.spread
+    worth = equity(account, rules, bar, bid, bar.spread)
+    if account.day != bar.day:
+        account.day, account.day_equity, account.stopped = bar.day, worth, False
+    if bar.hold:
+        return
+    if account.stopped or worth <= account.day_equity * (1 - rules.daily_loss):
+        account.stopped = True
+        _close_all(account, rules, bar, bid, DAILY_LOSS, log)
+        return
+
+    lots = (orders[0], orders[3]) if rules.hedging else net_lots(orders[0], orders[3])
+    may_open = support >= rules.min_support and bar.spread <= rules.max_spread + TINY * rules.point
+    affordable = worth / margin_per_lot(rules, bar)  # opposite positions share their margin
+    limits = (rules.point, rules.min_lot, rules.max_lot, rules.lot_step, rules.stops_level)
+    first = BUY if lots[BUY] < account.held[BUY] else SELL  # close before opening
+    for side in (first, 1 - first):
+        room = affordable - account.held[side] if may_open and account.count[side] < MAX_POSITIONS else 0.0
+        target = (lots[side], orders[3 * side + 1], orders[3 * side + 2])
+        held = (account.held[side], account.take[side], account.stop[side])
+        change, take, stop = plan_side(side, target, held, bid, ask, room, limits)
+        buying, selling = ask + rules.slippage, bid - rules.slippage
+        if change > 0:
+            open_lots(account, rules, bar, side, change, buying if side == BUY else selling, log)
+        elif change < 0:
+            close_lots(account, rules, bar, side, -change, selling if side == BUY else buying, SIGNAL, log)
+        account.take[side], account.stop[side] = take, stop
+
+
+@compiled
+def _move(
+    account: Record, rules: Record, bar: Record, low: float, high: float, spread: float, gap: bool, log: Any
+) -> None:
+    """Let the bid visit `low` and `high`. The loss comes first; a gap fills at the open, not the level."""
+    for side in (BUY, SELL):
+        if account.count[side] == 0:
+            continue
+        sign, offset = (1.0, 0.0) if side == BUY else (-1.0, spread)
+        worst, best = (low, high) if side == BUY else (high + offset, low + offset)
+        take, stop, near = account.take[side], account.stop[side], TINY * rules.point
+        stopped = stop > 0 and sign * (worst - stop) <= near
+        if stopped and not gap:
+            worst = stop
+        lots, net = account.held[side], account.held[side] - account.held[1 - side]
+        floor = rules.stop_out * lots * margin_per_lot(rules, bar)
+        short_of = floor - equity(account, rules, bar, worst - offset, spread) if net > 0 else -1.0
+        if short_of >= 0 and not (stopped and gap):
+            # Back along the move to where the margin level was reached, but no further than the open.
+            back = min(
+                short_of / (net * price_value(rules, bar, worst)),
+                max(sign * (bar.open + offset - worst), 0.0),
+            )
+            close_lots(account, rules, bar, side, lots, worst + sign * (back - rules.slippage), STOP_OUT, log)
+        elif stopped:
+            close_lots(account, rules, bar, side, lots, worst - sign * rules.slippage, STOP_LOSS, log)
+        elif take > 0 and sign * (best - take) >= -near:
+            close_lots(account, rules, bar, side, lots, best if gap else take, TAKE_PROFIT, log)
+
+
+@compiled
+def _close_all(account: Record, rules: Record, bar: Record, bid: float, reason: int, log: Any) -> None:
+    close_lots(account, rules, bar, BUY, account.held[BUY], bid - rules.slippage, reason, log)
+    close_lots(account, rules, bar, SELL, account.held[SELL], bid + bar.spread + rules.slippage, reason, log)
+
+
+@compiled
+def step_all(
+    accounts: Any, rules: Any, tape: Any, orders: Any, support: Any, log: Any, seen: Any, at_close: Any
+) -> None:
+    """One bar for each account that has bars left, and what each then sees."""
+    for index in range(len(accounts)):
+        account = accounts[index]
+        if account.bar < len(tape):
+            at_close[index] = step(account, rules[0], tape, orders[index], support[index], log)
+            bar = tape[min(account.bar, len(tape) - 1)]
+            observe(account, rules[0], bar, bar.open, seen[index])
+
+
+@njit(cache=True, parallel=True)
+def replay_all(accounts: Any, rules: Any, tape: Any, orders: Any, log: Any, at_close: Any) -> None:
+    """Whole episodes whose orders are known in advance, side by side."""
+    for index in prange(len(accounts)):
+        _replay(accounts[index], rules[0], tape, orders[index], log, at_close[index])
+
+
+@compiled
+def _replay(account: Record, rules: Record, tape: Any, orders: Any, log: Any, at_close: Any) -> None:
+    for row in range(len(orders)):
+        at_close[row] = step(account, rules, tape, orders[row], 1.0, log)
