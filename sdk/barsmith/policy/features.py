@@ -1,0 +1,124 @@
+"""The articles' features, by MetaTrader's formulas. Written once, for training and for the artifact."""
+
+import math
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from barsmith.errors import InputError
+from barsmith.market.clocks import DAY, WEEK
+from barsmith.policy.averages import Average, exponential_weights, simple_weights
+from barsmith.policy.window import Window, true_range
+
+FORGOTTEN = 1e-4  # the most weight that a recursive indicator may leave on bars before its window
+
+
+class Feature(nn.Module):
+    """Subclass it and define `forward(bars: Window)`.
+
+    Return [windows, rows] or [windows, rows, values], where the last row is the last bar and there are
+    at least `history` rows. A row may use its own bar and earlier ones. With `per_bar = False`, return
+    [windows, values] for the last bar alone.
+    """
+
+    per_bar: ClassVar[bool] = True
+
+    def __init__(self, config: Any, window: int, history: int) -> None:
+        super().__init__()
+        self.config, self.window, self.history = config, window, history
+
+    def needs(self, bars: float) -> None:
+        """Refuse a window that leaves fewer than `bars` before the history."""
+        if (least := math.ceil(bars) + self.history) > self.window:
+            raise InputError(f"{type(self).__name__} with these periods needs --set window={least} or more.")
+
+    def needs_to_forget(self, rate: float) -> None:
+        self.needs(math.log(FORGOTTEN) / math.log(1 - rate))
+
+
+class Candle(Feature):
+    def forward(self, bars: Window) -> Tensor:
+        close, high, low, open = (s[:, -self.history :] for s in (bars.close, bars.high, bars.low, bars.open))
+        return torch.stack([close, high, low], dim=2) - open[:, :, None]
+
+
+class Volume(Feature):
+    def forward(self, bars: Window) -> Tensor:
+        return bars.volume[:, -self.history :].clamp(min=0.01).log()
+
+
+class RSI(Feature):
+    """Wilder's, from 0 to 100."""
+
+    def __init__(self, config: Any, window: int, history: int) -> None:
+        super().__init__(config, window, history)
+        self.needs_to_forget(1 / config.period)
+        self.average = Average(exponential_weights(window - 1, 1 / config.period), history)
+
+    def forward(self, bars: Window) -> Tensor:
+        change = bars.close[:, 1:] - bars.close[:, :-1]
+        return 50 + 50 * self.average(change) / self.average(change.abs()).clamp(min=1e-12)
+
+
+class CCI(Feature):
+    """Of the typical price."""
+
+    recent: Tensor
+
+    def __init__(self, config: Any, window: int, history: int) -> None:
+        super().__init__(config, window, history)
+        self.needs(config.period)
+        self.register_buffer("recent", torch.arange(history)[:, None] + torch.arange(config.period), False)
+
+    def forward(self, bars: Window) -> Tensor:
+        span = self.history + self.config.period - 1
+        typical = (bars.high[:, -span:] + bars.low[:, -span:] + bars.close[:, -span:]) / 3
+        recent = typical[:, self.recent]
+        deviations = recent - recent.mean(2, keepdim=True)
+        # The floor keeps rounding noise in a flat market from looking like a signal.
+        return deviations[:, :, -1] / (0.015 * deviations.abs().mean(2).clamp(min=1e-3))
+
+
+class ATR(Feature):
+    """A simple average of the true range, not Wilder's."""
+
+    def __init__(self, config: Any, window: int, history: int) -> None:
+        super().__init__(config, window, history)
+        self.needs(config.period)
+        self.span = history + config.period
+        self.average = Average.simple(config.period, self.span - 1, history)
+
+    def forward(self, bars: Window) -> Tensor:
+        return self.average(true_range(*(s[:, -self.span :] for s in (bars.high, bars.low, bars.close))))
+
+
+class MACD(Feature):
+    """The main line, and its simple average as the signal."""
+
+    def __init__(self, config: Any, window: int, history: int) -> None:
+        super().__init__(config, window, history)
+        self.needs_to_forget(2 / (max(config.fast, config.slow) + 1))
+        self.needs(config.signal)
+        fast, slow = (exponential_weights(window, 2 / (period + 1)) for period in (config.fast, config.slow))
+        self.main = Average(fast - slow, history)
+        self.signal = Average((fast - slow) @ simple_weights(window, config.signal), history)
+
+    def forward(self, bars: Window) -> Tensor:
+        return torch.stack([self.main(bars.close), self.signal(bars.close)], dim=2)
+
+
+class Time(Feature):
+    """Sine and cosine of the last bar's place in the day, week, month and year."""
+
+    per_bar = False
+    periods: Tensor
+
+    def __init__(self, config: Any, window: int, history: int) -> None:
+        super().__init__(config, window, history)
+        self.register_buffer("periods", torch.tensor([DAY, WEEK, 30 * DAY, 365 * DAY]), persistent=False)
+
+    def forward(self, bars: Window) -> Tensor:
+        # Reduced as integers: float32 holds a date only to two minutes.
+        phase = (bars.times[:, -1:] % self.periods).float() * (2 * math.pi / self.periods.float())
+        return torch.cat([phase.sin(), phase.cos()], dim=1)
