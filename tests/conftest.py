@@ -43,3 +43,43 @@ def cli_process():
         return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def bars():
+    """Simulated EURUSD hours with a strong planted edge. Copy before changing."""
+    from barsmith import simulated_bars
+
+    return simulated_bars(3000, strength=0.3)
+
+
+@pytest.fixture(scope="session")
+def bars_file(bars, tmp_path_factory):
+    path = tmp_path_factory.mktemp("bars") / "EURUSD_H1.csv"
+    bars.to_csv(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def _built_rule(bars):
+    from barsmith import open_market
+    from barsmith.artifact.manifest import Period
+    from barsmith.artifact.publishing import build_model
+    from barsmith.policy import SizingConfig
+    from tests.policies import Reversion
+
+    market = open_market(bars[:1000]).warmed_up(256)
+    seen = [Period.of(market.period)]
+    return build_model(
+        Reversion(), market, algorithm="rule", window=256, sizing=SizingConfig(), seen=seen
+    ), market
+
+
+@pytest.fixture
+def rule(_built_rule, home):
+    """`rule@1` in this test's registry: an EURUSD H1 model that trades often and saw the first 1000 `bars`."""
+    from barsmith.artifact.model import Model
+    from barsmith.artifact.publishing import register
+
+    model, market = _built_rule
+    return register(Model(model.content), "rule", market)

@@ -21,7 +21,9 @@ class Commands(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl([(name, part.help) for name, part in sorted(catalog().parts("command").items())])
+            formatter.write_dl(
+                [(name, part.help) for name, part in sorted(catalog().parts("command").items())]
+            )
 
     def invoke(self, ctx: click.Context) -> Any:
         for stream in (sys.stdout, sys.stderr):

@@ -1,0 +1,1 @@
+"""Export, parity, the registry, and running a file."""

@@ -1,0 +1,105 @@
+"""From a policy to one self-contained ONNX file that MetaTrader's older onnxruntime also loads."""
+
+import io
+import warnings
+from collections.abc import Sequence
+
+import onnx
+import torch
+from onnx import TensorProto, compose, helper
+from torch import Tensor, nn
+
+from barsmith.artifact.manifest import CARD_KEY, Card
+from barsmith.errors import TrainingError
+from barsmith.policy.policy import AccountHalf, MarketHalf
+from barsmith.signature import ACCOUNT_COLUMNS, LIMIT_COLUMNS, MARKET_STATE, ORDER_COLUMNS, Inputs, Outputs
+
+OPSET, IR_VERSION = 17, 8
+
+
+def to_onnx(market_half: MarketHalf, account_half: AccountHalf, card: Card, example: Inputs) -> bytes:
+    """The halves are traced apart and joined, so that the file can be cut again at `MARKET_STATE`."""
+    bars, times, *rest = map(torch.from_numpy, example)
+    with torch.no_grad():
+        state = market_half(bars, times)
+    declared = _signature(card, state.shape[1])
+    halves = [
+        _trace(market_half, (bars, times), Inputs._fields[:2], [MARKET_STATE], declared, "market/"),
+        _trace(
+            account_half,
+            (state, *rest),
+            [MARKET_STATE, *Inputs._fields[2:]],
+            Outputs._fields,
+            declared,
+            "account/",
+        ),
+    ]
+    graph = helper.make_graph(
+        [node for half in halves for node in half.node],
+        "barsmith",
+        [declared[name] for name in Inputs._fields],
+        [declared[name] for name in Outputs._fields],
+        [weights for half in halves for weights in half.initializer],
+        value_info=[declared[MARKET_STATE]],
+    )
+    if foreign := sorted({f"{node.domain}::{node.op_type}" for node in graph.node if node.domain}):
+        raise TrainingError(f"The policy cannot be exported: {', '.join(foreign)} is not standard ONNX.")
+    model = helper.make_model(
+        graph, ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)], producer_name="barsmith"
+    )
+    helper.set_model_props(model, {CARD_KEY: card.model_dump_json()})
+    onnx.checker.check_model(model)
+    return bytes(model.SerializeToString(deterministic=True))
+
+
+def _signature(card: Card, state_width: int) -> dict[str, onnx.ValueInfoProto]:
+    shapes: dict[str, list[str | int]] = {
+        "bars": ["windows", card.window, len(card.columns)],
+        "times": ["windows", card.window],
+        MARKET_STATE: ["windows", state_width],
+        "window": ["accounts"],
+        "accounts": ["accounts", len(ACCOUNT_COLUMNS)],
+        "limits": ["accounts", len(LIMIT_COLUMNS)],
+        "orders": ["accounts", len(ORDER_COLUMNS)],
+        "support": ["accounts"],
+        "extras": ["accounts", len(card.extras)],
+    }
+    types = {"times": TensorProto.INT64, "window": TensorProto.INT64}
+    return {
+        name: helper.make_tensor_value_info(name, types.get(name, TensorProto.DOUBLE), shape)
+        for name, shape in shapes.items()
+    }
+
+
+def _trace(
+    half: nn.Module,
+    example: tuple[Tensor, ...],
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    declared: dict[str, onnx.ValueInfoProto],
+    prefix: str,
+) -> onnx.GraphProto:
+    names = [*inputs, *outputs]
+    file = io.BytesIO()
+    try:
+        with warnings.catch_warnings(), torch.no_grad():
+            warnings.simplefilter("ignore")  # what tracing gets wrong, the parity check finds
+            torch.onnx.export(
+                half,
+                example,
+                file,  # type: ignore[arg-type]
+                input_names=list(inputs),
+                output_names=list(outputs),
+                dynamic_axes={
+                    name: {0: declared[name].type.tensor_type.shape.dim[0].dim_param} for name in names
+                },
+                opset_version=OPSET,
+                dynamo=False,  # the other exporter writes opset 18 and IR 10 whatever it is asked
+            )
+    except Exception as error:
+        cause = str(error).strip().splitlines()[0].split(". Please")[0].rstrip(".")
+        raise TrainingError(f"The policy cannot be exported to ONNX: {cause}.") from error
+    graph = onnx.load_from_string(file.getvalue()).graph
+    for number, node in enumerate(graph.node):
+        node.name, node.doc_string = str(number), ""  # both would hold the author's paths and module names
+    return compose.add_prefix_graph(graph, prefix, rename_inputs=False, rename_outputs=False)

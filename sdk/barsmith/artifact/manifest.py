@@ -1,0 +1,90 @@
+"""What is known about an artifact. The card travels inside the ONNX file; the manifest lies beside it."""
+
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from pydantic import ValidationError
+
+from barsmith.config import Config
+from barsmith.errors import CorruptError, InputError
+from barsmith.market.bars import Bars
+from barsmith.market.symbols import Symbol
+from barsmith.market.timeframes import timeframe_name
+from barsmith.policy.settings import SizingConfig
+from barsmith.signature import BAR_COLUMNS, SIGNATURE_VERSION, WANTED_LOTS
+from barsmith.storage import read_versioned
+
+CARD_KEY = "barsmith"
+MANIFEST_FORMAT = 1
+
+
+class Period(Config):
+    """From the open of one bar to the close of another."""
+
+    start: datetime
+    end: datetime
+
+    @classmethod
+    def of(cls, utc: tuple[int, int]) -> Self:
+        return cls(start=datetime.fromtimestamp(utc[0], UTC), end=datetime.fromtimestamp(utc[1], UTC))
+
+    def overlaps(self, other: "Period") -> bool:
+        return self.start < other.end and other.start < self.end
+
+
+class Card(Config):
+    """What a client needs to run the file."""
+
+    format: int = SIGNATURE_VERSION
+    algorithm: str
+    symbol: Symbol
+    timeframe: str
+    clock: str
+    window: int
+    """Closed bars in each call."""
+    columns: tuple[str, ...] = BAR_COLUMNS
+    extras: tuple[str, ...] = (WANTED_LOTS,)
+    sizing: SizingConfig
+    seen: tuple[Period, ...] | None
+    """The bars that training or validation used; None if nobody has said."""
+
+    def has_seen(self, period: Period) -> bool:
+        return any(period.overlaps(seen) for seen in self.seen or ())
+
+    def check_timeframe(self, bars: Bars) -> None:
+        if (theirs := timeframe_name(bars.timeframe)) != self.timeframe:
+            raise InputError(
+                f"This model trades {self.timeframe} bars, but {bars.source} holds {theirs} bars."
+            )
+
+
+class Provenance(Config):
+    """How an artifact came to be."""
+
+    recipe: dict[str, Any] = {}  # noqa: RUF012
+    """Every setting of the training run, defaults included."""
+    terms: dict[str, Any] = {}  # noqa: RUF012
+    data: dict[str, Any] = {}  # noqa: RUF012
+    """The source of the bars, their count and their SHA-256."""
+    training: dict[str, Any] = {}  # noqa: RUF012
+    """Each stage's validation curve, and what the trainer reported."""
+    notes: tuple[str, ...] = ()
+    packages: dict[str, str] = {}  # noqa: RUF012
+
+
+class Manifest(Config):
+    format: int = MANIFEST_FORMAT
+    name: str
+    version: int
+    created: datetime
+    files: dict[str, str]
+    """The SHA-256 of each file in the version's folder."""
+    card: Card
+    provenance: Provenance
+
+    @classmethod
+    def read(cls, content: bytes, what: str) -> Self:
+        try:
+            return cls.model_validate(read_versioned(content, MANIFEST_FORMAT, what))
+        except ValidationError:
+            raise CorruptError(f"{what} is damaged: its fields are not a manifest's.") from None

@@ -1,0 +1,51 @@
+"""A version as one zip file, to move it to another machine."""
+
+import zipfile
+import zlib
+from pathlib import Path
+
+from barsmith.artifact.manifest import Manifest
+from barsmith.artifact.model import Model
+from barsmith.artifact.registry import MANIFEST_FILE, MODEL_FILE, WEIGHTS_FILE, Registry, Version
+from barsmith.errors import CorruptError, InputError
+from barsmith.storage import replacing, sha256
+
+LARGEST_FILE = 2**30
+
+
+def verify(version: Version) -> Model:
+    """Check every hash, that the file loads, and that the manifest describes it."""
+    contents = {file: version.read(file) for file in {MODEL_FILE, *version.manifest.files}}
+    model = Model(contents[MODEL_FILE], version)
+    if model.card != version.manifest.card:
+        raise CorruptError(f"{version} is damaged: its manifest no longer describes its model.")
+    return model
+
+
+def pack(version: Version, out: Path) -> None:
+    verify(version)
+    with replacing(out) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive:
+        for file in (MANIFEST_FILE, *version.manifest.files):
+            archive.write(version.folder / file, file)
+
+
+def unpack(path: Path, name: str | None = None) -> Version:
+    """Add a packed version, under its own number if that is still ahead. Unpacking twice adds nothing."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if any(entry.file_size > LARGEST_FILE for entry in archive.infolist()):
+                raise InputError(f"{path} holds a file over the limit of {LARGEST_FILE >> 30} GiB.")
+            manifest = Manifest.read(archive.read(MANIFEST_FILE), f"The manifest in {path}")
+            files = {
+                file: archive.read(file) for file in (MODEL_FILE, WEIGHTS_FILE) if file in manifest.files
+            }
+    except (zipfile.BadZipFile, KeyError, zlib.error, EOFError):
+        raise CorruptError(f"{path} is not a whole file written by `barsmith models pack`.") from None
+    hashes = {file: sha256(content) for file, content in files.items()}
+    if hashes != manifest.files or MODEL_FILE not in files or Model(files[MODEL_FILE]).card != manifest.card:
+        raise CorruptError(f"{path} is damaged: its files do not match its manifest.")
+    registry, name = Registry(), name or manifest.name
+    for version in registry.versions(name) if name in registry.names() else ():
+        if version.manifest.files == manifest.files:
+            return version
+    return registry.publish(name, files, manifest.card, manifest.provenance, wanted=manifest.version)

@@ -1,0 +1,189 @@
+"""Immutable numbered versions and the aliases that point at them.
+
+    models/NAME/3/              model.onnx, manifest.json, and weights.safetensors if it was trained
+    models/NAME/aliases.json    each alias's versions, the current one last
+
+A version appears by one rename, so a reader sees all of it or none, and needs no lock.
+"""
+
+import json
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from barsmith.artifact.manifest import Card, Manifest, Provenance
+from barsmith.config import suggest
+from barsmith.errors import CorruptError, InputError, NotFoundError
+from barsmith.storage import checked_name, home, read_versioned, sha256, write_atomically
+
+MODEL_FILE, WEIGHTS_FILE, MANIFEST_FILE = "model.onnx", "weights.safetensors", "manifest.json"
+ALIASES_FORMAT = 1
+LIVE, LATEST = "live", "latest"
+NUMBER = re.compile(r"[1-9][0-9]{0,8}")
+
+
+@dataclass(frozen=True)
+class Version:
+    name: str
+    number: int
+    folder: Path
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.number}"
+
+    @property
+    def path(self) -> Path:
+        return self.folder / MODEL_FILE
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return Manifest.read(self._bytes(MANIFEST_FILE), f"The manifest of {self}")
+
+    def read(self, file: str = MODEL_FILE) -> bytes:
+        """A file's bytes, checked against the manifest."""
+        if file not in self.manifest.files:
+            raise NotFoundError(f"{self} has no {file}.")
+        content = self._bytes(file)
+        if sha256(content) != self.manifest.files[file]:
+            raise CorruptError(f"{self} is damaged: {file} no longer matches its hash.")
+        return content
+
+    def _bytes(self, file: str) -> bytes:
+        try:
+            return (self.folder / file).read_bytes()
+        except FileNotFoundError:
+            raise CorruptError(f"{self} is damaged: {file} is missing.") from None
+
+
+class Registry:
+    def __init__(self, root: Path | None = None) -> None:
+        self.root = (root or home()).resolve() / "models"
+
+    def names(self) -> list[str]:
+        folders = self.root.iterdir() if self.root.is_dir() else ()
+        return sorted(folder.name for folder in folders if self._numbers(folder))
+
+    def versions(self, name: str) -> list[Version]:
+        folder = self.root / checked_name(name)
+        if not (numbers := self._numbers(folder)):
+            ending = suggest(name, self.names()) if self.names() else ", and none has been trained yet."
+            raise NotFoundError(f"There is no model '{name}'{ending}")
+        return [Version(name, number, folder / str(number)) for number in numbers]
+
+    def resolve(self, reference: str) -> Version:
+        """`NAME@3`, `NAME@latest` or `NAME@ALIAS`. A bare name means the latest."""
+        name, at, tag = reference.partition("@")
+        versions = self.versions(name)
+        if not at or tag == LATEST:
+            return versions[-1]
+        number = int(tag) if NUMBER.fullmatch(tag) else self.aliases(name).get(tag)
+        if number is None:
+            raise NotFoundError(
+                f"'{name}' has no version with the alias '{tag}'; `barsmith models promote` gives one."
+            )
+        for version in versions:
+            if version.number == number:
+                return version
+        raise NotFoundError(f"'{name}' has no version {number}; its latest is {versions[-1].number}.")
+
+    def check_name(self, name: str) -> None:
+        """Refuse a name that would be another model's folder on Windows."""
+        for other in self.names():
+            if other != checked_name(name) and other.lower() == name.lower():
+                raise InputError(f"'{name}' differs from the model '{other}' only in letter case.")
+        checked_name(name)
+
+    def publish(
+        self,
+        name: str,
+        files: Mapping[str, bytes],
+        card: Card,
+        provenance: Provenance,
+        *,
+        wanted: int | None = None,
+    ) -> Version:
+        """Add the next version, or number `wanted` if that is later. No alias moves."""
+        self.check_name(name)
+        with self.locked(name) as folder:
+            number = max(max(self._numbers(folder), default=0) + 1, wanted or 0)
+            hashes = {file: sha256(content) for file, content in files.items()}
+            manifest = Manifest(
+                name=name,
+                version=number,
+                created=datetime.now(UTC),
+                files=hashes,
+                card=card,
+                provenance=provenance,
+            )
+            staging = folder / ".staging"
+            shutil.rmtree(staging, ignore_errors=True)  # left by a publisher that was killed
+            try:
+                for file, content in files.items():
+                    write_atomically(staging / file, content)
+                write_atomically(staging / MANIFEST_FILE, manifest.model_dump_json(indent=1))
+                staging.rename(folder / str(number))
+            finally:
+                shutil.rmtree(staging, ignore_errors=True)
+        return Version(name, number, folder / str(number))
+
+    def aliases(self, name: str) -> dict[str, int]:
+        return {alias: moves[-1]["version"] for alias, moves in self.history(name).items() if moves}
+
+    def history(self, name: str) -> dict[str, list[dict[str, Any]]]:
+        """The promotions that each alias can roll back through, oldest first."""
+        try:
+            content = (self.root / checked_name(name) / "aliases.json").read_bytes()
+        except FileNotFoundError:
+            return {}
+        return dict(read_versioned(content, ALIASES_FORMAT, f"The alias file of '{name}'")["aliases"])
+
+    def promote(self, version: Version, alias: str = LIVE, **record: Any) -> None:
+        """Point an alias at a version. `record` is kept with the promotion."""
+        if checked_name(alias, "alias") == LATEST or alias.isdigit():
+            raise InputError(f"'{alias}' cannot be an alias, since NAME@{alias} already has a meaning.")
+        version.read()
+        with self._editing(version.name) as history:
+            moves = history.setdefault(alias, [])
+            if not moves or moves[-1]["version"] != version.number:
+                moves.append({"version": version.number, "time": datetime.now(UTC).isoformat(), **record})
+
+    def rollback(self, name: str, alias: str = LIVE) -> Version:
+        """Undo the last promotion of an alias."""
+        self.versions(name)
+        with self._editing(name) as history:
+            if len(history.get(alias, ())) < 2:
+                raise InputError(f"{name}@{alias} has no earlier version to go back to.")
+            history[alias].pop()
+            earlier = self.resolve(f"{name}@{history[alias][-1]['version']}")
+            earlier.read()
+        return earlier
+
+    @contextmanager
+    def locked(self, name: str) -> Iterator[Path]:
+        """A model's folder, held against other writers."""
+        from filelock import FileLock
+
+        folder = self.root / checked_name(name)
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / ".lock"):
+            yield folder
+
+    @contextmanager
+    def _editing(self, name: str) -> Iterator[dict[str, list[dict[str, Any]]]]:
+        with self.locked(name) as folder:
+            history = self.history(name)
+            yield history
+            write_atomically(
+                folder / "aliases.json", json.dumps({"format": ALIASES_FORMAT, "aliases": history}, indent=1)
+            )
+
+    @staticmethod
+    def _numbers(folder: Path) -> list[int]:
+        entries = folder.iterdir() if folder.is_dir() else ()
+        return sorted(int(entry.name) for entry in entries if NUMBER.fullmatch(entry.name))

@@ -1,0 +1,93 @@
+from typing import Any
+
+import click
+
+from barsmith.artifact.registry import Registry, Version
+from barsmith.cli.output import json_option, report, table
+from barsmith.errors import CorruptError
+
+
+@click.command("list")
+@click.argument("name", required=False)
+@json_option
+def list_models(name: str | None, as_json: bool) -> None:
+    """List every version, or those of one model."""
+    registry = Registry()
+    versions = [
+        version for each in ([name] if name else registry.names()) for version in registry.versions(each)
+    ]
+    rows = [_summary(registry, version) for version in versions]
+    columns = ("algorithm", "symbol", "timeframe", "created")
+    lines = [
+        [f"{row['name']}@{row['version']}", *(row[key] for key in columns), ", ".join(row["aliases"])]
+        for row in rows
+    ]
+    text = (
+        table([["model", *columns, "aliases"], *lines])
+        if rows
+        else "No models yet; `barsmith train` makes one."
+    )
+    report({"models": rows}, text, as_json)
+
+
+@click.command()
+@click.argument("model")
+@json_option
+def show(model: str, as_json: bool) -> None:
+    """Show what a version needs, what it saw and how it was made."""
+    registry = Registry()
+    version = registry.resolve(model)
+    summary, manifest = _summary(registry, version), version.manifest
+    card = manifest.card
+    seen = [f"{period.start:%Y-%m-%d %H:%M} to {period.end:%Y-%m-%d %H:%M} UTC" for period in card.seen or ()]
+    rows = [
+        ("model", f"{version} ({card.algorithm})"),
+        ("aliases", ", ".join(summary["aliases"]) or "none"),
+        (
+            "needs",
+            f"{card.window} closed {card.timeframe} bars of {card.symbol.name}, on the clock {card.clock}",
+        ),
+        ("bars seen", "not declared" if card.seen is None else "; ".join(seen) or "none"),
+        ("created", summary["created"]),
+        ("file", version.path),
+        *(("note", note) for note in manifest.provenance.notes),
+    ]
+    report(manifest.model_dump(mode="json") | summary, table(rows), as_json)
+
+
+@click.command()
+@click.argument("model", required=False)
+@json_option
+def verify(model: str | None, as_json: bool) -> None:
+    """Check a version's hashes and that it loads; with no MODEL, every version."""
+    from barsmith.artifact import packing
+
+    registry = Registry()
+    everything = (version for name in registry.names() for version in registry.versions(name))
+    whole, problems = [], []
+    for version in [registry.resolve(model)] if model else everything:
+        try:
+            whole.append(str(packing.verify(version).version))
+        except CorruptError as error:
+            problems.append(str(error))
+    if problems:
+        raise CorruptError(" ".join(problems))
+    report({"verified": whole}, f"Whole: {', '.join(whole)}." if whole else "No models yet.", as_json)
+
+
+def _summary(registry: Registry, version: Version) -> dict[str, Any]:
+    aliases = [alias for alias, number in registry.aliases(version.name).items() if number == version.number]
+    row = {"name": version.name, "version": version.number, "aliases": aliases, "path": str(version.path)}
+    try:
+        card, created = version.manifest.card, f"{version.manifest.created:%Y-%m-%dT%H:%M:%SZ}"
+    except CorruptError:  # one damaged version must not hide the others
+        return row | {"algorithm": "damaged", "symbol": "", "timeframe": "", "created": ""}
+    return row | {
+        "algorithm": card.algorithm,
+        "symbol": card.symbol.name,
+        "timeframe": card.timeframe,
+        "created": created,
+    }
+
+
+COMMANDS = [list_models, show, verify]

@@ -1,0 +1,1 @@
+"""Figures, the verdict, walk-forward and the report."""
