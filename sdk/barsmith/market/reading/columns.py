@@ -1,53 +1,23 @@
 """Which column is which: times by what they hold, the rest by name, or else by position."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 
 from barsmith.errors import InputError
+from barsmith.market.reading.names import loose_role_of, names_a_time, names_another_time, role_of
 from barsmith.market.reading.numbers import looks_numeric, magnitude
 from barsmith.market.reading.table import PRICES, QUOTES, Floats, Hints, Layout
 from barsmith.market.reading.times import time_kind
 
 Samples = Sequence[Sequence[str]]
-WORDS = {
-    "open": "o|open|opening|first|apertura|abertura|ouv|ouverture|eroffnung|eroffn|erster|otwarcie|acilis"
-    "|откр|открытие|开盘价?|開盤價?|始値",
-    "high": "h|hi|high|highest|max|maximum|maxim[oa]|massimo|haut|plushaut|hoch|najwyzszy|yuksek"
-    "|макс|максимум|最高[价價]?|高値",
-    "low": "l|lo|low|lowest|min|minimum|minim[oa]|bas|plusbas|tief|najnizszy|dusuk|мин|минимум|最低[价價]?|安値",
-    "close": "c|close|closing|closelast|cierre|fechamento|chiusura|cloture|schluss|schlusskurs|zamkniecie"
-    "|kapanis|закр|закрытие|收盘价?|收盤價?|終値",
-    "last": "last|price|ultimo|dernier|zuletzt|letzter|ostatnio|simdi|цена",
-    "ticks": "tickvol|tickvolume|tickqty|ticks|tickcount",
-    "volume": "v|vol|volume|volumen|volumi|realvolume|totalvolume|wolumen|объем|成交量|出来高",
-    "spread": "spread",
-    "bid": "bid",
-    "ask": "ask|offer",
-    "symbol": "symbol|ticker|instrument|pair",
-}
-PATTERNS = {role: re.compile(words) for role, words in WORDS.items()}
-FILLER = {"price", "px", "bar", "candle", "value", "rate"}
-SIDES = {
-    "bid": "",
-    "b": "",
-    "mid": "mid_",
-    "m": "mid_",
-    "ask": "ask_",
-    "a": "ask_",
-    "adj": "adj_",
-    "adjusted": "adj_",
-}
-TIME_NAME = re.compile(
-    r"time|dat[ae]|stamp|epoch|unix|zeit|fecha|hora|heure|czas|дата|время|^(t|ts|dt|day|index)$"
-)
-OTHER_TIME = re.compile(r"clos|end|expir|updat|creat|ingest|download|export|import")
 CHOICES = ("time", "date", *PRICES, "volume", "spread", *QUOTES, "-")
 ADVICE = "name the columns in order with --columns, as in time,open,high,low,close,volume"
+TIME_RANKS = {"stamp": 0, "epoch": 0, "date": 1, "serial": 2}
+OTHER_SIDES = {"mid_": "mid", "adj_": "adjusted", "ask_": "ask"}
+BARE_TIME_OF_DAY = re.compile(r"([01]\d|2[0-3])[0-5]\d(00)?|\d[0-5]\d00|0")
 
 
 def find_layout(source: str, names: Sequence[str], samples: Samples, hints: Hints) -> Layout:
@@ -55,42 +25,19 @@ def find_layout(source: str, names: Sequence[str], samples: Samples, hints: Hint
     names = [*names, *[""] * (len(samples) - len(names))]
     labels = _given(source, hints.columns, len(samples)) if hints.columns else names
     kinds = [_kind(cells) for cells in samples]
-    roles = _time_columns(source, labels, samples, kinds)
-    layout = Layout(roles, names, counted_time=kinds[roles["time"]] == "count")
-    free = [index for index in range(len(samples)) if index not in roles.values()]
-    named = _named(source, {index: labels[index] for index in free})
-    if hints.columns or named.keys() & {*PRICES, "bid", "last"}:
-        roles |= _choose(source, named, labels)
+    date = _date_column(source, labels, samples, kinds)
+    hour = _hour_column(date, labels, samples, kinds)
+    layout = Layout({"time": date}, names, counted_time=kinds[date] in ("epoch", "serial"))
+    if hour is not None:
+        layout.roles["hour"] = hour
+    free = [index for index in range(len(samples)) if index not in (date, hour)]
+    named = _by_name(source, {index: labels[index] for index in free})
+    if hints.columns or any(role.endswith((*PRICES, "bid", "last")) for role in named):
+        _choose(source, named, layout)
     else:
-        roles |= _by_position(
-            source, {index: samples[index] for index in free if index > roles["time"]}, names
-        )
+        layout.roles |= _by_position(source, {index: samples[index] for index in free if index > date}, names)
         layout.unnamed_prices = True
     return layout
-
-
-@lru_cache(maxsize=1024)
-def role_of(name: str) -> str | None:
-    """`<OPEN>`, `Open price`, `1. open` and `BidOpen` are all `open`; `AskOpen` is `ask_open`."""
-    words = _words(name)
-    joined = "".join([word for word in words if word not in FILLER] or words)
-    if role := _role(joined):
-        return role
-    for side, prefix in SIDES.items():
-        if len(side) > 1 or side in words:
-            for rest in (joined.removeprefix(side), joined.removesuffix(side)):
-                if (role := _role(rest)) in PRICES:
-                    return f"{prefix}{role}"
-    return None
-
-
-def _role(word: str) -> str | None:
-    return next((role for role, pattern in PATTERNS.items() if pattern.fullmatch(word)), None)
-
-
-def _words(name: str) -> list[str]:
-    plain = unicodedata.normalize("NFKD", name.casefold().replace("\u0131", "i"))
-    return re.findall(r"[^\W\d_]+", "".join(letter for letter in plain if not unicodedata.combining(letter)))
 
 
 def _given(source: str, columns: Sequence[str], width: int) -> list[str]:
@@ -103,94 +50,91 @@ def _given(source: str, columns: Sequence[str], width: int) -> list[str]:
 
 
 def _kind(cells: Sequence[str]) -> str | None:
-    kinds = Counter(time_kind(cell) for cell in [cell for cell in cells if cell][:15])
+    kinds = Counter(map(time_kind, [cell for cell in cells if cell][:15]))
     if kinds["stamp"] and kinds["date"]:  # spreadsheets leave midnight out
         return "stamp"
     return max(kinds, key=lambda kind: (kinds[kind], kind is not None), default=None)
 
 
-def _time_columns(
-    source: str, names: Sequence[str], samples: Samples, kinds: Sequence[str | None]
-) -> dict[str, int]:
-    def named(index: int) -> bool:
-        return bool(TIME_NAME.search("".join(_words(names[index]))))
-
-    def could_be(index: int) -> bool:
-        """A bare number is a time only if its name says so, or if it leads the row."""
-        if names[index] == "-" or OTHER_TIME.search(names[index].lower()):
-            return False
-        leads = not any(looks_numeric(cells[0]) for cells in samples[:index])
-        plain = role_of(names[index]) in (None, "last")
-        return named(index) or not any(map(looks_numeric, samples[index][:3])) or (leads and plain)
-
-    found = [index for index, kind in enumerate(kinds) if kind and could_be(index)]
-    dates = [index for index in found if kinds[index] != "hour"]
-    if not dates:
+def _date_column(source: str, names: Sequence[str], samples: Samples, kinds: Sequence[str | None]) -> int:
+    ranks = {}
+    for index, (name, kind) in enumerate(zip(names, kinds, strict=True)):
+        # A bare number is a time only if its name says so, or if it is the first number of the row.
+        spelt = not any(map(looks_numeric, samples[index][:3]))
+        leads = role_of(name) in (None, "last") and not any(
+            looks_numeric(cells[0]) and cells[0] not in ("0", "1") for cells in samples[:index]
+        )
+        if kind in TIME_RANKS and name != "-" and (names_a_time(name) or spelt or leads):
+            ranks[index] = (
+                names_another_time(name),
+                not names_a_time(name),
+                TIME_RANKS[kind],
+                "dat" not in name.lower(),
+            )
+    if not ranks:
         raise InputError(f"{source} has no column of dates: {ADVICE}.")
-    date = min(dates, key=lambda index: (not named(index), kinds[index] == "date"))
-    hours = [index for index in found if kinds[index] == "hour"]
-    if kinds[date] == "date" or (kinds[date] == "count" and all(len(cell) <= 5 for cell in samples[date])):
-        for index, cells in enumerate(samples):  # a time of day written as 93000 or 930
-            digits = all(re.fullmatch(r"\d{1,6}(\.0)?", cell) for cell in cells if cell)
-            padded = not names[index] and index == date + 1 and all(_is_hhmm(cell) for cell in cells)
-            if (
-                index != date
-                and digits
-                and any(cells)
-                and (padded or re.search("time|hour", names[index].lower()))
-            ):
-                hours.append(index)
-    elif kinds[date] == "count" or any(re.search(r"[1-9]\d?:|:\d?[1-9]", cell) for cell in samples[date]):
-        hours = []  # the date has its own time of day
-    return {"time": date, "hour": hours[0]} if hours else {"time": date}
+    date = min(ranks, key=ranks.__getitem__)
+    if names_another_time(names[date]):
+        raise InputError(
+            f"{source} has {names[date]!r} but no opening times: if that column holds them, {ADVICE}."
+        )
+    return date
 
 
-def _is_hhmm(cell: str) -> bool:
-    return bool(re.fullmatch(r"([01]\d|2[0-3])[0-5]\d(00)?|\d[0-5]\d00|0", cell))
+def _hour_column(
+    date: int, names: Sequence[str], samples: Samples, kinds: Sequence[str | None]
+) -> int | None:
+    if kinds[date] == "epoch" or any(
+        re.search(r"[ T]\d*[1-9]\d?:|[ T]\d+:\d?[1-9]", cell) for cell in samples[date]
+    ):
+        return None  # the date has a time of day of its own
+    for index, (name, cells) in enumerate(zip(names, samples, strict=True)):
+        if index == date or name == "-" or names_another_time(name) or not any(cells):
+            continue
+        if name:  # written as 930 or 93000
+            bare = re.search("time|hour", name.lower()) and all(
+                re.fullmatch(r"\d{0,9}(\.0)?", cell) for cell in cells
+            )
+        else:
+            bare = (
+                index == date + 1 and len(samples) > index + 4 and all(map(BARE_TIME_OF_DAY.fullmatch, cells))
+            )
+        if kinds[index] == "hour" or bare:
+            return index
+    return None
 
 
-def _named(source: str, names: dict[int, str]) -> dict[str, int]:
-    """Exact names come first; then names with a unit or a symbol attached, as in `Volume BTC`."""
+def _by_name(source: str, names: dict[int, str]) -> dict[str, int]:
     found: dict[str, int] = {}
-    for index, name in names.items():
-        if role := role_of(name):
-            if role in PRICES and role in found:
-                _refuse_twins(source, role, names[found[role]], name)
+    for meaning in (role_of, loose_role_of):
+        settled = {*found, *["close"] * ("last" in found)}
+        for index, name in names.items():
+            role = meaning(name)
+            if role is None or role in settled or index in found.values():
+                continue
+            if role in ("open", "close") and role in found:
+                twins = f"{names[found[role]]!r} and {name!r}"
+                raise InputError(f"{source} has two {role} columns, {twins}: keep one symbol, or {ADVICE}.")
             found.setdefault(role, index)
-    loose: dict[str, list[int]] = {}
-    for index, name in names.items():
-        words = _words(name)
-        if index not in found.values() and not {"interest", "time", "change", "chg", *SIDES} & {*words}:
-            for role in {_role(word) for word in words if len(word) > 2} & {*PRICES, "volume", "spread"}:
-                loose.setdefault(str(role), []).append(index)
-    for role, indexes in loose.items():
-        if role not in found and not (role == "close" and "last" in found):
-            if role in PRICES and len(indexes) > 1:
-                _refuse_twins(source, role, names[indexes[0]], names[indexes[1]])
-            found[role] = indexes[0]
     return found
 
 
-def _refuse_twins(source: str, role: str, first: str, second: str) -> None:
-    raise InputError(
-        f"{source} has two {role} columns, {first!r} and {second!r}: keep one symbol, or {ADVICE}."
-    )
-
-
-def _choose(source: str, named: dict[str, int], names: Sequence[str]) -> dict[str, int]:
+def _choose(source: str, named: dict[str, int], layout: Layout) -> None:
     """Bars are bid prices where there is a choice."""
     if "last" in named:
         named.setdefault("close" if "open" in named else "bid", named["last"])
-    extras = ["ticks", "volume", "spread", "symbol"]
-    if "open" in named:
-        extras += ["ask_open", "ask_close"]
-    if named.keys() >= {*PRICES}:
-        return {role: named[role] for role in (*PRICES, *extras) if role in named}
-    if "bid" in named and not named.keys() & {"open", "high", "low"}:
-        return {role: named[role] for role in (*QUOTES, "symbol") if role in named}
-    missing = " or ".join(role for role in PRICES if role not in named)
-    shown = ", ".join(name for name in names[:12] if name)
-    raise InputError(f"{source} has no {missing} column among {shown}: if it has another name, {ADVICE}.")
+    for side in ("", *OTHER_SIDES):
+        if all(side + role in named for role in PRICES):
+            extras = ("ticks", "volume", "spread", "symbol", *(() if side else ("ask_open", "ask_close")))
+            layout.roles |= {role: named[side + role] for role in PRICES}
+            layout.roles |= {role: named[role] for role in extras if role in named}
+            layout.side = OTHER_SIDES.get(side)
+            return
+    if "bid" not in named or named.keys() & {"open", "high", "low"}:
+        missing = " or ".join(role for role in PRICES if role not in named)
+        shown = ", ".join(name for name in layout.names[:12] if name) or "those given"
+        raise InputError(f"{source} has no {missing} column among {shown}: if it has another name, {ADVICE}.")
+    layout.roles |= {role: named[role] for role in (*QUOTES, "symbol") if role in named}
 
 
 def _by_position(source: str, samples: dict[int, Sequence[str]], names: Sequence[str]) -> dict[str, int]:
@@ -205,9 +149,8 @@ def _by_position(source: str, samples: dict[int, Sequence[str]], names: Sequence
         if alike(first, 4, 1.5):
             roles = dict(zip(PRICES, range(first, first + 4), strict=True))
             after = first + 4 + alike(first, 5, 1.02)  # past an adjusted close or a mean price
-            if after in sizes and (not names[after] or role_of(names[after]) in ("volume", "ticks")):
-                numeric = any(map(looks_numeric, samples[after]))
-                roles |= {"volume": after} if numeric and not time_kind(samples[after][0]) == "stamp" else {}
+            if sizes.get(after) and (not names[after] or role_of(names[after]) in ("volume", "ticks")):
+                roles["volume"] = after
             return roles
     for first in sizes:
         if alike(first, 2, 1.01) and not alike(first, 3, 1.5) and not any(names):
@@ -216,19 +159,16 @@ def _by_position(source: str, samples: dict[int, Sequence[str]], names: Sequence
 
 
 def prove_order(source: str, values: dict[str, Floats]) -> dict[str, str]:
-    """For unnamed prices, oldest first: which role each column really plays, by the role it was given.
+    """For unnamed prices, oldest first: the role that each column really plays, by the role it was given.
 
     The high is the greatest of a row, the low the least, and an open follows on from the close before it.
     """
     if "bid" in values:
-        swapped = np.nanmean(values["bid"] - values["ask"]) > 0
-        return {"bid": "ask", "ask": "bid"} if swapped else {}
+        return {"bid": "ask", "ask": "bid"} if np.nansum(values["bid"] - values["ask"]) > 0 else {}
     prices = np.stack([values[role][:5000] for role in PRICES])
     tops, bottoms = (prices == prices.max(0)).mean(1), (prices == prices.min(0)).mean(1)
-    high, low = (
-        (1 if tops[1] == tops.max() else tops.argmax()),
-        (2 if bottoms[2] == bottoms.max() else bottoms.argmax()),
-    )
+    high = 1 if tops[1] == tops.max() else int(tops.argmax())
+    low = 2 if bottoms[2] == bottoms.max() else int(bottoms.argmax())
     if high == low or min(tops[high], bottoms[low]) < 0.8:
         raise InputError(f"{source} has no columns that behave as high and low: {ADVICE}.")
     first, last = (index for index in range(4) if index not in (high, low))

@@ -9,6 +9,7 @@ MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", 
 ORDERS = ("ymd", "dmy", "mdy")
 NAMED_MONTH = 100  # added to a month that was spelt out, so that it can be neither a day nor a year
 NO_DATE = 0
+YEARS = (1700, 2100)
 
 
 def pack(first: np.ndarray, second: np.ndarray, third: np.ndarray) -> Times:
@@ -49,12 +50,19 @@ def _read(packed: Times, order: str) -> tuple[Times, Mask]:
     month = month % NAMED_MONTH * (month < 2 * NAMED_MONTH)
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
     start, end = (edge.astype("datetime64[D]").astype(np.int64) for edge in (months, months + 1))
-    real = (year >= 1700) & (year < 2100) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start)
+    real = (
+        (year >= YEARS[0])
+        & (year < YEARS[1])
+        & (month >= 1)
+        & (month <= 12)
+        & (day >= 1)
+        & (day <= end - start)
+    )
     return np.where(real, start + day - 1, 0), real
 
 
 def _steadiest_year(readings: dict[str, tuple[Times, Mask]]) -> list[str]:
-    """In 240801, 240802, 240805 the year is the field that stands still, not the one that leaps with each row."""
+    """In 240801, 240802, 240805 the year is the field that stands still, not one that leaps with each row."""
     steps = {}
     for name, (days, real) in readings.items():
         distinct = np.unique(days[real])

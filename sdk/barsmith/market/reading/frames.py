@@ -1,13 +1,15 @@
 """DataFrames, and so Parquet files, as tables."""
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from barsmith.errors import InputError
-from barsmith.market.reading.columns import find_layout, role_of
-from barsmith.market.reading.table import Hints, Table
+from barsmith.market.reading.columns import find_layout
+from barsmith.market.reading.names import role_of
+from barsmith.market.reading.table import Hints, Table, scatter
 
-SAMPLE_ROWS = 20
+SAMPLE_ROWS = 12
 
 
 def frame_table(source: str, frame: pd.DataFrame, hints: Hints) -> Table:
@@ -17,7 +19,7 @@ def frame_table(source: str, frame: pd.DataFrame, hints: Hints) -> Table:
     columns = [pd.Series(frame.index.get_level_values(level)) for level in levels]
     columns += [column for _, column in frame.items()]
     names = [_name(column.name) for column in columns]
-    picks = slice(None, None, max(1, len(frame) // SAMPLE_ROWS))
+    picks = np.unique(np.r_[np.arange(min(SAMPLE_ROWS, len(frame))), scatter(len(frame), SAMPLE_ROWS)])
     samples = [[_cell(value) for value in column.array[picks]] for column in columns]
     layout = find_layout(source, names, samples, hints)
     cells = {role: _arrow(columns[index]) for role, index in layout.roles.items()}

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from barsmith.errors import InputError
-from barsmith.market.reading.table import PRICES, QUOTES, Floats, Mask, Table
+from barsmith.market.reading.table import PRICES, QUOTES, Floats, Mask, Table, scatter
 
 NULLS = ["", "-", "null", "NULL", "Null", "None", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A", "<NA>"]
 ORNAMENTS = "[ \t\u00a0\u202f'\u2019$€£¥\"]"
@@ -42,7 +42,7 @@ def decimal_mark(table: Table) -> str:
     texts = {role: cells for role, cells in texts.items() if pa.types.is_string(cells.type)}
     if not texts:
         return "point"
-    picks = np.arange(0, len(table.cells["time"]), max(1, len(table.cells["time"]) // VOTERS))
+    picks = scatter(len(table.cells["time"]), VOTERS)
     cells = _bare(pa.concat_arrays([column.take(picks).combine_chunks() for column in texts.values()]))
     point, comma = (_mask(pc.match_substring_regex(cells, grammar)) for grammar in GRAMMARS.values())
     if (point != comma).any():
@@ -70,7 +70,7 @@ def to_floats(cells: pa.ChunkedArray, decimal: str) -> tuple[Floats, Mask | None
             return pc.replace_substring(cells, ",", ".").cast(pa.float64()).to_numpy(), None
     except pa.ArrowInvalid:
         pass
-    cells = _bare(cells)
+    cells = _bare(cells) if decimal == "point" else pc.replace_substring_regex(_bare(cells), r"\.0$", "")
     good = pc.match_substring_regex(cells, GRAMMARS[decimal])
     unreadable = ~_mask(good) & ~_mask(pc.is_in(cells.fill_null(""), pa.array(NULLS)))
     cells = pc.if_else(good, cells, None)
@@ -82,7 +82,7 @@ def to_floats(cells: pa.ChunkedArray, decimal: str) -> tuple[Floats, Mask | None
 
 def point_size(prices: Floats) -> float:
     """The last decimal place that the prices use."""
-    prices = prices[:: max(1, len(prices) // VOTERS)]
+    prices = prices[scatter(len(prices), VOTERS)]
     exact = (digits for digits in range(8) if np.allclose(prices.round(digits), prices, rtol=1e-7, atol=0))
     return 10.0 ** -next(exact, 8)
 

@@ -1,4 +1,4 @@
-"""What is wrong in ordinary files, and what is done about it. Each repair leaves a note and returns a count."""
+"""What is wrong in ordinary files, and what is done about it. Each repair leaves a note."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from barsmith.errors import InputError
 from barsmith.market.clocks import DAY, HOUR, Times, iso
 from barsmith.market.reading.columns import ADVICE
 from barsmith.market.reading.rows import Rows
-from barsmith.market.reading.table import PRICES, counted
+from barsmith.market.reading.table import PRICES, counted, scatter
 from barsmith.market.reading.times import MICROS
 from barsmith.market.timeframes import UNITS, timeframe_name
 
@@ -26,9 +26,8 @@ def drop_duplicates(rows: Rows) -> int:
             f"{_time(rows, clashes[0])}: it mixes symbols or feeds, or has lost its times of day."
         )
     detail = f"; {len(clashes):,} had other prices, and the later row was kept" if clashes.size else ""
-    rows.notes.append(
-        f"Dropped {counted(len(repeats), 'duplicate row')}, the first at {_time(rows, repeats[0])}{detail}."
-    )
+    dropped = counted(len(repeats), "duplicate row")
+    rows.notes.append(f"Dropped {dropped}, the first at {_time(rows, repeats[0])}{detail}.")
     rows.keep(np.r_[rows.micros[1:] != rows.micros[:-1], True])
     return len(repeats)
 
@@ -37,15 +36,15 @@ def drop_coarse_start(rows: Rows) -> int:
     """Where its history has no finer bars, MetaTrader opens an export with daily or hourly ones."""
     dropped = 0
     for length, name, least in ((DAY, "daily", 2), (HOUR, "hourly", 24)):
-        count = int((np.diff(rows.micros) < length * MICROS).argmax()) if len(rows.micros) > 1 else 0
-        if count >= least and not (rows.micros[:count] % (length * MICROS)).any():
-            rest = rows.micros[count:] // MICROS
-            if len(rest) > 10 and usual_step(rest) < length:
-                rows.notes.append(
-                    f"Dropped {counted(count, name + ' bar')} before {_time(rows, count)}, where finer bars begin."
-                )
-                rows.keep(slice(count, None))
-                dropped += count
+        if len(rows.micros) < least + 10 or np.diff(rows.micros[: least + 1]).min() < length * MICROS:
+            continue
+        count = int((np.diff(rows.micros) < length * MICROS).argmax())
+        coarse, rest = np.split(rows.seconds, [count])
+        if count and not (coarse % length).any() and len(rest) > 10 and usual_step(rest) < length:
+            bars = counted(count, f"{name} bar")
+            rows.notes.append(f"Dropped {bars} before {_time(rows, count)}, where finer bars begin.")
+            rows.keep(slice(count, None))
+            dropped += count
     return dropped
 
 
@@ -73,10 +72,10 @@ def widen_ranges(rows: Rows) -> int:
 
 def note_leaps(rows: Rows) -> None:
     """Real in a crash or a new coin, so left as they are."""
-    opens, highs, lows, closes = (rows.values[role] for role in PRICES)
-    leaps = highs > 1.9 * lows
-    change = opens[1:] / closes[:-1]
-    leaps[1:] |= (change > 1.9) | (change < 1 / 1.9)
+    highs, lows = rows.values["high"], rows.values["low"]
+    doubled = lows * 1.9
+    leaps = highs > doubled
+    leaps[1:] |= (highs[1:] > doubled[:-1]) | (highs[:-1] > doubled[1:])
     if count := np.count_nonzero(leaps):
         rows.notes.append(
             f"The price about doubles or halves in {counted(count, 'bar')}, the first at "
@@ -86,21 +85,19 @@ def note_leaps(rows: Rows) -> None:
 
 def usual_step(times: Times) -> int:
     """The length of a bar: the shortest step that is about as common as any."""
-    steps = np.diff(times)
-    steps = steps[:: max(1, len(steps) // 20011)]
+    picks = scatter(len(times) - 1, 20_000)
+    steps = times[picks + 1] - times[picks]
     steps = np.where((steps >= 28 * DAY) & (steps <= 33 * DAY), UNITS["MN"], steps)
     lengths, counts = np.unique(steps, return_counts=True)
     return int(lengths[(2 * counts >= counts.max()).argmax()])
 
 
-def check_spacing(rows: Rows, times: Times, bar: int) -> None:
-    early = np.flatnonzero(np.diff(times) < (bar if bar < DAY else 0.55 * bar))
+def check_spacing(rows: Rows, bar: int) -> None:
+    early = np.flatnonzero(np.diff(rows.micros) < (bar if bar < DAY else bar * 11 // 20) * MICROS)
     if early.size:
-        what = f"{counted(len(early), 'bar')} shorter than {timeframe_name(bar)}, the first at {iso(times[early[0]])}"
-        if len(early) > max(3, 0.2 * len(times)):
-            raise InputError(
-                f"{rows.source} mixes timeframes, or its bars are not spaced by time: it has {what}."
-            )
+        what = f"{counted(len(early), 'bar')} shorter than {timeframe_name(bar)}, the first at {_time(rows, early[0])}"
+        if len(early) > max(3, 0.2 * len(rows.micros)):
+            raise InputError(f"{rows.source} mixes timeframes or is not spaced by time: it has {what}.")
         rows.notes.append(f"Kept {what}.")
 
 

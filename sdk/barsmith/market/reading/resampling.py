@@ -15,7 +15,7 @@ FOLDS = {"high": np.maximum, "low": np.minimum, "volume": np.add, "spread": np.m
 
 def resample(rows: Rows, bar: int, length: int) -> None:
     """`bar` is the present length of a bar in seconds, and 0 for ticks."""
-    times = rows.micros // MICROS
+    times = rows.seconds
     name, present = timeframe_name(length), f"{timeframe_name(bar)} bars" if bar else "ticks"
     opens = _opening(times, length)
     if bar and (length < bar or (_opening(times + bar - 1, length) != opens).any()):

@@ -1,5 +1,6 @@
 """A table's cells as checked numbers and times, in the order of time."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,6 +13,9 @@ from barsmith.market.reading.columns import ADVICE, prove_order
 from barsmith.market.reading.numbers import decimal_mark, point_size, to_floats
 from barsmith.market.reading.table import PRICES, QUOTES, Floats, Hints, Mask, Table, counted
 from barsmith.market.reading.times import MICROS, NO_OFFSET, Stamps, read_times
+
+Cells = dict[str, tuple[Floats, Mask | None]]
+"""For each role, its numbers and which of its cells could not be read."""
 
 
 @dataclass
@@ -32,6 +36,10 @@ class Rows:
     def ticks(self) -> bool:
         return "bid" in self.values
 
+    @property
+    def seconds(self) -> Times:
+        return self.micros // MICROS
+
     def keep(self, which: Times | Mask | slice) -> None:
         self.micros = self.micros[which]
         self.values = {role: column[which] for role, column in self.values.items()}
@@ -41,7 +49,7 @@ class Rows:
         """Rows with the same time stay in the order in which they were written. Says whether any moved."""
         instants = self.micros if self.offsets is None else self.micros - self.offsets * MICROS
         backward = np.count_nonzero(instants[1:] < instants[:-1])
-        if backward > np.count_nonzero(instants[1:] > instants[:-1]) if backward else False:
+        if backward and backward > np.count_nonzero(instants[1:] > instants[:-1]):
             self.keep(len(instants) - 1 - instants[::-1].argsort(kind="stable"))
         elif backward:
             self.keep(instants.argsort(kind="stable"))
@@ -49,13 +57,12 @@ class Rows:
 
 
 def read_rows(table: Table, hints: Hints) -> Rows:
-    stamps = read_times(table, hints.date_order)
     decimal = hints.decimal or decimal_mark(table)
-    read = {
-        role: to_floats(cells, decimal)
-        for role, cells in table.cells.items()
-        if role not in ("time", "hour", "symbol")
-    }
+    roles = [role for role in table.cells if role not in ("time", "hour", "symbol")]
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        times = pool.submit(read_times, table, hints.date_order)
+        columns = pool.map(lambda role: to_floats(table.cells[role], decimal), roles)
+        stamps, read = times.result(), dict(zip(roles, columns, strict=True))
     values = {role: numbers for role, (numbers, _) in read.items()}
     used = _rows_in_use(table, stamps, read)
     _check_times(table, stamps, used, hints.date_order)
@@ -64,14 +71,15 @@ def read_rows(table: Table, hints: Hints) -> Rows:
 
     # The MetaTrader5 package counts from 1970 on the server's clock; everyone else does so in UTC.
     metatrader = "ticks" in values or {"time_msc", "flags"} & {name.lower() for name in table.layout.names}
-    rows = Rows(table.source, stamps.micros, values, stamps.offsets, stamps.zone, notes=table.notes)
+    rows = Rows(table.source, stamps.micros, values, stamps.offsets, stamps.zone)
     rows.probably_utc = stamps.since_1970 and not metatrader
     if skipped := len(used) - int(np.count_nonzero(used)):
         rows.keep(used)
         rows.skipped = skipped
-        rows.notes.append(
-            f"Skipped {counted(skipped, 'row')} without prices, the first at {table.place(int(used.argmin()))}."
-        )
+        first = table.place(int(used.argmin()))
+        rows.notes.append(f"Skipped {counted(skipped, 'row')} without prices, the first at {first}.")
+    if table.layout.side:
+        rows.notes.append(f"The {table.layout.side} prices stand in for bids, which the source lacks.")
     if rows.sort():
         rows.notes.append("Sorted the rows, oldest first.")
     if table.layout.unnamed_prices:
@@ -83,11 +91,11 @@ def read_rows(table: Table, hints: Hints) -> Rows:
     return rows
 
 
-def _rows_in_use(table: Table, stamps: Stamps, read: dict[str, tuple[Floats, Mask | None]]) -> Mask:
+def _rows_in_use(table: Table, stamps: Stamps, read: Cells) -> Mask:
     """Not the empty and null rows, repeated headers, or a closing row of totals."""
     used = np.zeros(len(stamps.micros), bool)
     for role, (numbers, unreadable) in read.items():
-        if role in (*PRICES, *QUOTES):
+        if role in (*PRICES, *QUOTES) and not used.all():
             used |= ~np.isnan(numbers)
             if unreadable is not None:
                 used |= unreadable & stamps.readable
@@ -105,14 +113,16 @@ def _check_times(table: Table, stamps: Stamps, used: Mask, date_order: str | Non
         row = int(bad.argmax())
         hour = f" with the time {table.cells['hour'][row].as_py()!r}" if "hour" in table.cells else ""
         order = f"in the order {date_order}" if date_order else "like the others"
-        raise table.refusal(row, "time", f"{hour} is not a date {order}".lstrip())
+        raise table.refusal(row, "time", f"{hour} is not a date and time {order}".lstrip())
     if stamps.offsets is not None and (bad := used & (stamps.offsets == NO_OFFSET)).any():
         raise table.refusal(int(bad.argmax()), "time", "has no UTC offset, though other rows have one")
 
 
-def _check_numbers(table: Table, read: dict[str, tuple[Floats, Mask | None]], used: Mask) -> None:
+def _check_numbers(table: Table, read: Cells, used: Mask) -> None:
     faults = []
     for role, (numbers, unreadable) in read.items():
+        if unreadable is None and numbers.min() > 0 and numbers.max() < np.inf:
+            continue
         # A tick leaves out the quote that did not change, and any row may leave out its volume or spread.
         bad = ~(numbers > 0) if role in PRICES else numbers < 0
         bad |= np.isinf(numbers)
@@ -135,6 +145,7 @@ def _check_symbol(table: Table, used: Mask) -> None:
 
 
 def _finish_bars(rows: Rows) -> None:
+    rows.micros = (rows.micros + MICROS // 2) // MICROS * MICROS  # spreadsheets turn 13:00 into 12:59:59.999
     values = rows.values
     volumes = [_zero_if_absent(values[role]) for role in ("ticks", "volume") if role in values]
     volume = next((column for column in volumes if column.any()), None)

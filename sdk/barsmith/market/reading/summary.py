@@ -6,8 +6,7 @@ import numpy as np
 
 from barsmith.market.clocks import DAY, Times, iso
 from barsmith.market.reading.history import History
-from barsmith.market.reading.times import MICROS
-from barsmith.market.timeframes import UNITS, timeframe_name
+from barsmith.market.timeframes import timeframe_name
 
 FRIDAY, SATURDAY, MONDAY = 1, 2, 4  # days after a Thursday, on which 1970 began
 LISTED_GAPS = 5
@@ -17,7 +16,7 @@ def summarise(history: History) -> dict[str, Any]:
     rows = history.rows
     opens, closes = (rows.values["bid" if rows.ticks else role] for role in ("open", "close"))
     first, last = (np.datetime64(int(micros), "us").item().isoformat() for micros in rows.micros[[0, -1]])
-    times = rows.micros // MICROS
+    times = rows.seconds
     gaps = np.array([], int) if rows.ticks else find_gaps(times, history.bar)
     longest = gaps[(times[gaps] - times[gaps + 1]).argsort(kind="stable")[:LISTED_GAPS]]
     return {
@@ -35,8 +34,10 @@ def summarise(history: History) -> dict[str, Any]:
         "median_spread": float(np.median(rows.values["spread"])) if rows.values["spread"].any() else None,
         "gaps": len(gaps),
         "longest_gaps": [{"after": iso(times[gap]), "before": iso(times[gap + 1])} for gap in longest],
-        **dict.fromkeys(("duplicates", "ohlc_violations", "coarse_bars", "skipped_rows"), 0),
-        **history.counts,
+        "duplicates": history.duplicates,
+        "ohlc_violations": history.ohlc_violations,
+        "coarse_bars": history.coarse_bars,
+        "skipped_rows": rows.skipped,
         "notes": rows.notes,
     }
 
@@ -44,7 +45,7 @@ def summarise(history: History) -> dict[str, Any]:
 def find_gaps(times: Times, bar: int) -> Times:
     """The bars after which others are missing, leaving out weekends and the pauses that come every day."""
     gaps = np.flatnonzero(np.diff(times) > 1.5 * bar)
-    if bar > DAY or bar == UNITS["MN"] or not gaps.size:
+    if bar > DAY or not gaps.size:
         return gaps
     lasts, firsts = times[gaps], times[gaps + 1]
     days = times[np.r_[True, np.diff(times // DAY) > 0]] // DAY

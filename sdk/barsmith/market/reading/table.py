@@ -1,7 +1,7 @@
 """What every kind of source becomes before its cells are understood."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -34,6 +34,8 @@ class Layout:
     """Times are one number: since 1970, or a spreadsheet's days."""
     unnamed_prices: bool = False
     """The price columns were found by position, so their order is still to be proved."""
+    side: str | None = None
+    """What the prices are, where they are not bids."""
 
     def name(self, role: str) -> str:
         index = self.roles[role]
@@ -48,14 +50,20 @@ class Table:
     place: Callable[[int], str]
     """A row's place as the user would look for it, such as `line 12`."""
     delimiter: str = ""
-    notes: list[str] = field(default_factory=list)
 
     def refusal(self, row: int, role: str, problem: str) -> InputError:
         cell = self.cells[role][int(row)].as_py()
-        shown = "an empty cell" if cell in (None, "") else repr(str(cell)[:40])
+        shown = "NaN or an empty cell" if cell in (None, "") else repr(str(cell)[:40])
         where = f"{self.place(int(row))}, column {self.layout.name(role)}"
         return InputError(f"{self.source}, {where}: {shown} {problem}.")
 
 
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def scatter(count: int, wanted: int) -> NDArray[np.int64]:
+    """About `wanted` rows from all over, by the golden ratio, which cannot fall in step with days or weeks."""
+    if count <= wanted:
+        return np.arange(count)
+    return np.sort((np.arange(wanted) * 0.6180339887498949 % 1 * count).astype(np.int64))

@@ -1,221 +1,141 @@
-"""Delimited text as a table: the first lines show its separator, header and columns, and Arrow reads the rest."""
+"""Delimited text as a table, read by Arrow."""
 
-import csv
 import re
-from collections import Counter
-from itertools import islice, zip_longest
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 from charset_normalizer import from_bytes
-from pyarrow import csv as arrow_csv
+from pyarrow import csv
 
 from barsmith.errors import InputError
-from barsmith.market.reading.columns import find_layout, role_of
-from barsmith.market.reading.numbers import NULLS, looks_numeric
-from barsmith.market.reading.table import Hints, Layout, Table, counted
+from barsmith.market.reading.columns import find_layout
+from barsmith.market.reading.head import HEAD_BYTES, Head, Row, count_filled, is_data, read_head, split
+from barsmith.market.reading.numbers import NULLS
+from barsmith.market.reading.table import PRICES, QUOTES, Hints, Layout, Table, counted
 from barsmith.market.reading.times import time_kind
 
-Row = list[str]
-HEAD_BYTES, HEAD_LINES, BLOCK_BYTES = 2**15, 120, 2**22
-DELIMITERS = "\t;,| "
+BLOCK_BYTES = 2**21
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp1250", "cp874"]
-ENCODINGS += ["cp932", "gb18030", "cp949", "cp1256", "latin_1"]
-LINE_END = re.compile(rb"\r\n?|\n")
+ENCODINGS += ["cp932", "gb18030", "cp949", "latin_1"]
+ISO_TIME = re.compile(r"(19|20)\d\d-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d{1,6})?")
+DECIMAL_COMMA = re.compile(r"\d+,(\d\d?|\d{4,})")
 
 
 def text_table(source: str, data: bytes, hints: Hints) -> Table:
     data = _utf8(source, data)
-    ends = [0, *(end.end() for end in islice(LINE_END.finditer(data, 0, HEAD_BYTES), HEAD_LINES))]
-    if len(ends) <= HEAD_LINES and len(data) <= HEAD_BYTES:
-        ends.append(len(data))
-    lines = [
-        data[a:b].decode(errors="replace").strip("\r\n\ufeff") for a, b in zip(ends, ends[1:], strict=False)
-    ]
-    delimiter, rows = _split(source, lines)
-    header, start = _header_and_start(rows, hints)
-    body = [row for row in rows[start:] if _is_data(row)]
-    width = Counter(map(len, body)).most_common(1)[0][0]
-    filled = Counter(map(_filled, body)).most_common(1)[0][0]
-    if header and filled == len(header) + 1 and time_kind(body[0][0]) and role_of(header[0]):
-        header = ["", *header]  # R and others leave the dates' column out of the header
-    if header and filled > len(header) and not hints.columns:
-        raise InputError(
-            f"{source}, line {start + 1}: {filled} cells stand under {len(header)} column names."
-        )
-    samples = [list(column) for column in zip_longest(*body, fillvalue="")][:width]
-    layout = find_layout(source, header[:width], samples, hints)
-
-    text = pa.py_buffer(data)[ends[start] :]
-    if delimiter == " ":
-        text = pa.py_buffer(re.sub(rb"(?m)^ +| +(?= |\r?$)", b"", data[ends[start] :]))
-    reader = _Reader(source, text, delimiter, width, layout, first_line=start + 1)
-    table = (None if hints.decimal == "comma" else reader.tidy()) or reader.untidy(filled)
-    if data.find(b'"', ends[start]) >= 0:
-        reader.check_quotes(data, ends[start])
-    return table
+    head = read_head(source, data)
+    if 0 < len(head.header) < head.filled and not hints.columns:
+        problem = f"{head.filled} cells stand under {len(head.header)} column names"
+        raise InputError(f"{source}, line {head.first_line}: {problem}.")
+    if head.delimiter == " ":
+        data = data[: head.first_byte] + re.sub(rb"(?m)^ +| +(?= |\r?$)", b"", data[head.first_byte :])
+    text = _Text(source, data, head, find_layout(source, head.header, head.samples, hints))
+    try:
+        return text.tidy(hints.decimal)
+    except pa.ArrowInvalid:
+        return text.untidy()
 
 
 def _utf8(source: str, data: bytes) -> bytes:
-    cuts = range(min(HEAD_BYTES, len(data)) // 4 * 4, 0, -4) if len(data) > HEAD_BYTES else ()
-    head = data[: next((cut for cut in cuts if data[cut] < 0x80), HEAD_BYTES)]  # never half a character
-    found = from_bytes(head, cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
-    if found is None:
-        raise InputError(f"{source} is not CSV text, Parquet, gzip or zip.")
+    cuts = range(HEAD_BYTES // 4, 0, -4) if len(data) > HEAD_BYTES // 4 else ()
+    start = data[: next((cut for cut in cuts if data[cut] < 0x80), HEAD_BYTES)]  # never half a character
+    found = from_bytes(start, cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
+    if found is None or data.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError(f"{source} is not CSV text, Parquet, gzip or zip: save its bars as CSV.")
     if found.encoding != "utf_8":
         data = data.decode(found.encoding, errors="replace").encode()
-    return data.removeprefix(b"\xef\xbb\xbf")
+    data = data.removeprefix(b"\xef\xbb\xbf")
+    if not data or data.isspace():
+        raise InputError(f"{source} is empty.")
+    return data
 
 
-def _split(source: str, lines: list[str]) -> tuple[str, list[Row]]:
-    """The separator under which the most lines hold a time and a number."""
-    if not any(map(str.strip, lines)):
-        raise InputError(
-            f"{source} is empty." if lines else f"{source} is not CSV text, Parquet, gzip or zip."
-        )
+@dataclass
+class _Text:
+    source: str
+    data: bytes
+    head: Head
+    layout: Layout
 
-    def cells(line: str, delimiter: str) -> Row:
-        line = line.strip() if delimiter == " " else line
-        row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-        return [cell.strip() for cell in row]
-
-    probes = [line for line in lines if line.strip()][-12:]
-    scores = {
-        mark: sum(_is_data(cells(line, mark)) for line in probes if mark in line) for mark in DELIMITERS
-    }
-    if not any(scores.values()):
-        scores = {mark: sum(_is_data(cells(line, mark)) for line in lines) for mark in DELIMITERS}
-    delimiter = max(scores, key=scores.__getitem__)
-    if not scores[delimiter]:
-        raise InputError(
-            f"{source} holds no bars: no line at its start has a date and prices, "
-            "as in 2024-01-31 13:00,1.0841,1.0850,1.0832,1.0846."
-        )
-    return delimiter, [cells(line, delimiter) for line in lines]
-
-
-def _is_data(row: Row) -> bool:
-    dated = next((index for index, cell in enumerate(row) if time_kind(cell) not in (None, "hour")), None)
-    return dated is not None and any(map(looks_numeric, row[:dated] + row[dated + 1 :]))
-
-
-def _filled(row: Row) -> int:
-    return max((index + 1 for index, cell in enumerate(row) if cell), default=0)
-
-
-def _header_and_start(rows: list[Row], hints: Hints) -> tuple[Row, int]:
-    """Whatever stands above the header is a title. Without a header, so is whatever has too few cells."""
-    last = max(index for index, row in enumerate(rows) if _is_data(row))
-    usual = sum(map(bool, rows[last]))
-    first = next(
-        index
-        for index, row in enumerate(rows)
-        if index == last or sum(map(looks_numeric, row)) >= 4 or (_is_data(row) and _filled(row) >= usual)
-    )
-    known = [sum(bool(role_of(cell)) for cell in row) for row in rows[:first]]
-    if not any(known):
-        above = [row for row in rows[:first] if len(row) >= usual and _filled(row) >= usual]
-        return (above[-1] if above and not any(map(looks_numeric, above[-1])) else []), first
-    at = max(range(first), key=lambda index: (known[index], index))
-    dated = (index for index in range(at + 1, first) if any(map(time_kind, rows[index])))
-    return rows[at], next(dated, first)
-
-
-class _Reader:
-    def __init__(
-        self, source: str, text: pa.Buffer, delimiter: str, width: int, layout: Layout, first_line: int
-    ) -> None:
-        self.source, self.text, self.delimiter, self.layout = source, text, delimiter, layout
-        self.width, self.first_line, self.lines_read = width, first_line, 0
-
-    def tidy(self) -> Table | None:
+    def tidy(self, decimal: str | None) -> Table:
         """The fast way, on all cores, for even rows of plain numbers."""
-        texts = {"hour", "symbol"} | (set() if self.layout.counted_time else {"time"})
-        try:
-            cells = self._read(
-                {role: pa.string() if role in texts else pa.float64() for role in self.layout.roles}
-            )
-        except pa.ArrowInvalid:
-            return None
-        return Table(
-            self.source, self.layout, cells, lambda row: f"line {row + self.first_line}", self.delimiter
-        )
+        samples = {role: self.head.samples[index] for role, index in self.layout.roles.items()}
+        types = {
+            role: pa.string() if role in ("time", "hour", "symbol") else pa.float64() for role in samples
+        }
+        if self.layout.counted_time:
+            types["time"] = pa.float64()
+        elif all(map(ISO_TIME.fullmatch, samples["time"])):
+            types["time"] = pa.timestamp("us")
+        prices = (cell for role in (*PRICES, *QUOTES) for cell in samples.get(role, ()))
+        comma = decimal == "comma" if decimal else any(map(DECIMAL_COMMA.fullmatch, prices))
+        cells = self._read(pa.py_buffer(self.data)[self.head.first_byte :], types, "," if comma else ".")
+        self._check_quotes(len(cells["time"]))
+        first = self.head.first_line
+        return Table(self.source, self.layout, cells, lambda row: f"line {first + row}", self.head.delimiter)
 
-    def untidy(self, filled: int) -> Table:
-        """Every cell as text. Rows of another length are passed over if they hold no bar."""
+    def untidy(self) -> Table:
+        """Every cell as text. Rows of another length are mended, passed over or refused."""
         uneven: dict[int, str] = {}
 
-        def set_aside(row: arrow_csv.InvalidRow) -> str:
+        def set_aside(row: csv.InvalidRow) -> str:
             uneven[row.number - 1] = row.text
             return "skip"
 
-        self.text = pa.py_buffer(self.text.to_pybytes().decode(errors="replace").encode())
+        text = pa.py_buffer(self.data[self.head.first_byte :].decode(errors="replace").encode())
         try:
-            cells = self._read(dict.fromkeys(self.layout.roles, pa.string()), set_aside)
+            cells = self._read(text, dict.fromkeys(self.layout.roles, pa.string()), ".", set_aside)
         except pa.ArrowInvalid:
             raise InputError(f"{self.source} has a line of several megabytes or an unclosed quote.") from None
-        self.lines_read += len(uneven)
-        lines = np.delete(np.arange(self.lines_read), list(uneven))
-        mended, remarks = {}, 0
-        for line, text in uneven.items():
-            row = [
-                cell.strip()
-                for cell in next(
-                    csv.reader(
-                        [text[:HEAD_BYTES].replace("\r", " ").replace("\n", " ")], delimiter=self.delimiter
-                    ),
-                    [],
-                )
-            ]
-            if len(row) >= filled and _filled(row) <= self.width:
-                mended[line] = row + [""] * self.width
-            elif (
-                any(map(time_kind, row[: self.layout.roles["time"] + 1]))
-                or text[:1].isdigit()
-                or _is_data(row)
-            ):
-                place = f"{self.source}, line {line + self.first_line}"
-                raise InputError(
-                    f"{place}: the row has {counted(len(row), 'cell')} where others have {self.width}."
-                )
-            else:
-                remarks += any(row)
-        if mended:
-            lines = np.concatenate([lines, list(mended)])
-            order = lines.argsort()
-            lines = lines[order]
+        count = len(cells["time"]) + len(uneven)
+        self._check_quotes(count)
+        if mended := {line: self._mend(line, text) for line, text in uneven.items()}:
+            order = np.r_[np.delete(np.arange(count), list(mended)), list(mended)].argsort()
             for role, index in self.layout.roles.items():
                 extra = pa.array([row[index] for row in mended.values()], pa.string())
                 cells[role] = pa.chunked_array([*cells[role].chunks, extra]).take(order)
-        notes = [f"Skipped {counted(remarks, 'line')} of text."] if remarks else []
-        return Table(
-            self.source,
-            self.layout,
-            cells,
-            lambda row: f"line {lines[row] + self.first_line}",
-            self.delimiter,
-            notes,
-        )
+        first = self.head.first_line
+        return Table(self.source, self.layout, cells, lambda row: f"line {first + row}", self.head.delimiter)
 
-    def check_quotes(self, data: bytes, start: int) -> None:
+    def _mend(self, line: int, text: str) -> Row:
+        """Empty cells at the end do no harm, and a line of words counts as an empty row."""
+        row, width = split(text, self.head.delimiter), len(self.head.samples)
+        if len(row) >= self.head.filled and count_filled(row) <= width:
+            return row + [""] * width
+        dated = any(map(time_kind, row[: self.layout.roles["time"] + 1]))
+        if dated or is_data(row) or len(re.findall(r"\d+", text)) > 8:
+            place = f"{self.source}, line {line + self.head.first_line}"
+            raise InputError(f"{place}: the row has {counted(len(row), 'cell')} where others have {width}.")
+        return [""] * width
+
+    def _check_quotes(self, rows: int) -> None:
         """A quote that is never closed swallows the rows after it."""
-        lines = data.count(b"\n", start) + data.count(b"\r", start) - data.count(b"\r\n", start)
-        if self.lines_read < lines + (data[-1] not in b"\r\n"):
+        data, start = self.data, self.head.first_byte
+        if data.find(b'"', start) >= 0 and rows < data.count(b"\n", start) + (data[-1:] != b"\n"):
             odd = (index for index, line in enumerate(data[start:].splitlines()) if line.count(b'"') % 2)
-            line = next(odd, 0) + self.first_line
+            line = next(odd, 0) + self.head.first_line
             raise InputError(f"{self.source}, line {line}: a quote is not closed on its line.")
 
-    def _read(self, types: dict[str, pa.DataType], set_aside: object = None) -> dict[str, pa.ChunkedArray]:
+    def _read(
+        self,
+        text: pa.Buffer,
+        types: dict[str, pa.DataType],
+        point: str,
+        set_aside: Callable[[csv.InvalidRow], str] | None = None,
+    ) -> dict[str, pa.ChunkedArray]:
         roles = {index: role for role, index in self.layout.roles.items()}
-        names = [roles.get(index, str(index)) for index in range(self.width)]
-        threads = set_aside is None and len(self.text) > BLOCK_BYTES  # threads do not count lines
-        table = arrow_csv.read_csv(
-            pa.BufferReader(self.text),
-            arrow_csv.ReadOptions(column_names=names, block_size=BLOCK_BYTES, use_threads=threads),
-            arrow_csv.ParseOptions(
-                delimiter=self.delimiter, ignore_empty_lines=False, invalid_row_handler=set_aside
+        names = [roles.get(index, str(index)) for index in range(len(self.head.samples))]
+        threads = set_aside is None and len(text) > BLOCK_BYTES  # threads do not count lines
+        table = csv.read_csv(
+            pa.BufferReader(text),
+            csv.ReadOptions(column_names=names, block_size=BLOCK_BYTES, use_threads=threads),
+            csv.ParseOptions(
+                delimiter=self.head.delimiter, ignore_empty_lines=False, invalid_row_handler=set_aside
             ),
-            arrow_csv.ConvertOptions(column_types=types, include_columns=list(types), null_values=NULLS),
+            csv.ConvertOptions(
+                column_types=types, include_columns=list(types), null_values=NULLS, decimal_point=point
+            ),
         )
-        self.lines_read = table.num_rows
         return {role: table[role] for role in types}

@@ -13,32 +13,33 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from barsmith.market.clocks import DAY, HOUR, MINUTE, Times
-from barsmith.market.reading.dates import MONTHS, NAMED_MONTH, NO_DATE, pack, to_days
+from barsmith.market.reading.dates import MONTHS, NAMED_MONTH, NO_DATE, YEARS, pack, to_days
 from barsmith.market.reading.numbers import to_floats
 from barsmith.market.reading.table import Mask, Table
 
 MICROS = 10**6
+EARLIEST, LATEST = (np.datetime64(str(year), "us").astype(np.int64) for year in YEARS)
 ZONES = {"z": 0, "utc": 0, "gmt": 0, "est": -5, "edt": -4, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "msk": 3}
 MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]{{0,6}}"
-GAP = r"(?:st|nd|rd|th)?(?:[-./, ]|\xe5\xb9\xb4|\xe6\x9c\x88){1,2}"  # with the signs for year and month in UTF-8
+GAP = r"(?:st|nd|rd|th)?(?:[-./, ]|\xe5\xb9\xb4|\xe6\x9c\x88){1,2}"  # the bytes are 年 and 月
 DATE = (
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
     rf"(?:(?P<a>0000|00?|{MONTH}){GAP}(?P<b>00?|{MONTH}){GAP}(?P<c>0000|00?)(?:\.|\xe6\x97\xa5)?"
     r"|(?P<packed>0{8}(?=0{4}|0{6}|[^0]|$)|0{6}(?!0))(?:\.0$)?)"
 )
 HOUR_OF_DAY = (
-    r"(?P<hour>00?)(?:[:.h]?(?P<minute>00)(?:[:.]?(?P<second>00)(?:[.,:]?(?P<fraction>0{1,6})0*)?)?|(?=[ -]?[ap]m))"
+    r"(?P<hour>00?)"
+    r"(?:[:.h]?(?P<minute>00)(?:[:.]?(?P<second>00)(?:[.,:]?(?P<fraction>0{1,6})0*)?)?|(?=[ -]?[ap]m))"
     r"(?:[ -]?(?P<half>[ap])\.?m\.?)?"
 )
 ZONE = rf" ?(?P<zone>{'|'.join(ZONES)})?(?:(?P<sign>[-+])(?P<hours>00?)(?::?(?P<minutes>00))?)?"
-STAMP = re.compile(
-    rf"[ \t\"']*{DATE}(?:(?:[t_]|,? *|;){HOUR_OF_DAY})?{ZONE}[ \t\"']*".encode(), re.IGNORECASE
-)
-CLOCK_ONLY = re.compile(rf"[ \t\"']*{HOUR_OF_DAY}{ZONE}[ \t\"']*".encode(), re.IGNORECASE)
+MARGIN = r"[ \t\"']*"
+STAMP = re.compile(rf"(?i){MARGIN}{DATE}(?:(?:[-t_;]|,? *){HOUR_OF_DAY}{ZONE})?{MARGIN}".encode())
+CLOCK_ONLY = re.compile(rf"(?i){MARGIN}{HOUR_OF_DAY}{ZONE}{MARGIN}".encode())
+ZONE_IN_NAME = re.compile(r"(?i)(utc|gmt)( ?[-+]\d\d?(:?\d\d)?)?")
 BLANK_DIGITS = bytes.maketrans(b"123456789", b"0" * 9)
-COUNT = re.compile(
-    r"[2-7]\d{4}([.,]\d+)?|(\d{9,10}|[3-9]\d{11}|\d{13}|\d{15,16}|\d{18,19})(\.\d+)?|1\.\d+e\+1[258]", re.I
-)
+EPOCH = re.compile(r"(\d{9,10}|[3-9]\d{11}|\d{13}|\d{15,16}|\d{18,19})(\.\d+)?|1\.\d+[eE]\+(09|1[258])")
+SERIAL = re.compile(r"[2-7]\d{4}([.,]\d+)?")
 SPREADSHEET_1970 = 25569
 NO_OFFSET = 2**31 - 1
 BATCH_ROWS = 2**16
@@ -56,9 +57,9 @@ class Stamps:
 
 @lru_cache(maxsize=4096)
 def time_kind(cell: str) -> str | None:
-    """`stamp` for a date with a time of day, `date`, `hour`, `count` for one number, or None."""
-    if COUNT.fullmatch(cell):
-        return "count"
+    """`stamp` (a date and its time), `date`, `hour`, `epoch`, `serial` (a spreadsheet's days), or None."""
+    if EPOCH.fullmatch(cell) or SERIAL.fullmatch(cell):
+        return "serial" if SERIAL.fullmatch(cell) else "epoch"
     shape = cell.encode(errors="replace").translate(BLANK_DIGITS)
     if found := STAMP.fullmatch(shape):
         return "stamp" if found["hour"] else "date"
@@ -77,28 +78,28 @@ def read_times(table: Table, date_order: str | None) -> Stamps:
         stamps = Stamps(days * (DAY * MICROS) + micros, readable, offsets)
     if "hour" in table.cells:
         _, micros, offsets = _scan(_padded(_text(table.cells["hour"])), CLOCK_ONLY)
-        stamps.micros = stamps.micros + micros
+        stamps.micros = stamps.micros // (DAY * MICROS) * (DAY * MICROS) + micros
         stamps.readable &= micros >= 0
         stamps.offsets = stamps.offsets if offsets is None else offsets
     if stamps.offsets is None and stamps.zone is None:
         name = " ".join(table.layout.name(role) for role in ("time", "hour") if role in table.cells)
-        if named := re.search(
-            r"(?:^|[^a-z]|time|date|stamp)((?:utc|gmt)(?: ?[-+]\d[\d:]*)?)(?![a-z]{1,3}\b)", name.lower()
-        ):
-            stamps.zone = named[1]
+        if named := ZONE_IN_NAME.search(name):
+            stamps.zone = named[0]
     return stamps
 
 
 def _typed(cells: pa.ChunkedArray) -> Stamps:
     def micros(times: pa.ChunkedArray) -> Times:
-        return times.cast(pa.timestamp("us"), safe=False).cast(pa.int64()).fill_null(0).to_numpy()
+        counts = times.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
+        return (counts.fill_null(0) if counts.null_count else counts).to_numpy()
 
-    readable = np.array(cells.is_valid())
+    instants = micros(cells)
+    readable = np.asarray(cells.is_valid()) & (instants > EARLIEST) & (instants < LATEST)
     if cells.type.tz is None:
-        return Stamps(micros(cells), readable)
+        return Stamps(instants, readable)
     local = micros(pa.chunked_array([pa.array(cells.to_pandas().dt.tz_localize(None))]))
     zone = cells.type.tz if cells.type.tz[0].isalpha() else None
-    return Stamps(local, readable, (local - micros(cells)) // MICROS, zone)
+    return Stamps(local, readable, (local - instants) // MICROS, zone)
 
 
 def _counted(cells: pa.ChunkedArray) -> Stamps:
@@ -111,7 +112,7 @@ def _counted(cells: pa.ChunkedArray) -> Stamps:
         readable = (counts > 1e4) & (counts < 1e5)
         return Stamps(np.where(readable, seconds.round() * MICROS, 0).astype(np.int64), readable)
     micros = counts * np.array([1e6, 1e3, 1, 1e-3])[np.searchsorted([1e11, 1e14, 1e17], counts)]
-    readable = (micros > 1e13) & (micros < 4e15)
+    readable = (micros > 1e13) & (micros < LATEST)
     return Stamps(np.where(readable, micros.round(), 0).astype(np.int64), readable, since_1970=True)
 
 
@@ -127,7 +128,7 @@ def _padded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     if not any(cell.isdigit() for cell in cells[:50].to_pylist()):
         return cells
     digits = pc.ascii_is_decimal(cells)
-    longest = pc.max(pc.binary_length(cells.filter(digits))).as_py()
+    longest = np.percentile(pc.binary_length(cells.filter(digits)), 90, method="higher")
     if longest <= 2:
         return pc.if_else(digits, pc.binary_join_element_wise(cells, "00", ":"), cells)
     return pc.if_else(

@@ -5,25 +5,23 @@ pause for that hour every day. Clocks that differ only in their daylight saving 
 in March and October when America has changed and Europe has not.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from barsmith.market.clocks import BROKER, DAY, HOUR, MINUTE, WEEK, Clock, Times, clock
+from barsmith.market.reading.table import Floats
 
 BROKERS = ("NY+7", "Europe/Athens")
 OTHERS = ("UTC", "NY", "UTC+2", "UTC+3", "Europe/Berlin", "Europe/London", "America/Chicago")
-OTHERS += (
-    "America/Los_Angeles",
-    "Australia/Sydney",
-    "UTC+5:30",
-    *(f"UTC{hours:+}" for hours in range(-8, 13)),
-)
+OTHERS += ("America/Los_Angeles", "Australia/Sydney", "UTC+5:30")
+OTHERS += tuple(f"UTC{hours:+}" for hours in range(-8, 13))
 SATURDAY = 2 * DAY  # 1970 began on a Thursday
 SLACK = 20 * MINUTE
-# What one opening or closing counts against a clock. A broker may well trade less than the market, and many
-# drop the bars before their own Monday; none trades while the market is shut.
-NO_SUNDAY, SHORT, SHUT = 0.2, 1.0, 3.0
+# What one opening or closing counts against a clock. A broker may trade less than the market, and many drop
+# the bars before their own Monday; none trades while the market is shut.
+SLIGHT, SHORT, SHUT = 0.2, 1.0, 3.0
+PAUSE_WEIGHT = 0.1
 
 
 @dataclass
@@ -33,7 +31,7 @@ class Weeks:
     lasts: Times
     firsts: Times
     bar: int
-    pauses_daily: bool
+    opens_late: bool
 
     @classmethod
     def of(cls, times: Times, bar: int) -> "Weeks":
@@ -41,58 +39,72 @@ class Weeks:
         lasts, firsts = times[gaps], times[gaps + 1]
         idle = firsts - lasts - bar
         on_saturday = (lasts + idle // 2 - SATURDAY + 6 * HOUR) % WEEK < 2 * DAY + 6 * HOUR
-        weekend = on_saturday & (idle >= 47 * HOUR - 2 * bar) & (idle <= 50 * HOUR + SLACK)
+        weekend = on_saturday & (idle >= 47 * HOUR - 2 * bar) & (idle <= 51 * HOUR + SLACK)
         pause = idle <= HOUR + SLACK
-        days = np.count_nonzero(np.diff(times // DAY)) if pause.any() else 0
-        pauses_daily = bool(np.count_nonzero(pause) > 0.4 * days)
-        chosen = weekend if weekend.any() or not pauses_daily else pause
-        return cls(lasts[chosen], firsts[chosen], bar, pauses_daily)
+        daily = bool(pause.any() and pause.sum() > 0.4 * np.count_nonzero(np.diff(times // DAY)))
+        chosen = weekend | (pause & daily)
+        return cls(lasts[chosen], firsts[chosen], bar, opens_late=daily)
+
+    @property
+    def is_weekend(self) -> np.ndarray:
+        return self.firsts - self.lasts > DAY
 
     @property
     def weekends(self) -> int:
-        return int(np.count_nonzero(self.firsts - self.lasts > DAY))
+        return int(self.is_weekend.sum())
 
-    def misfit(self, candidate: Clock) -> np.ndarray:
-        """For each weekend, 0 if on this clock it begins and ends when the market's does."""
-        period, close, opening = (WEEK, SATURDAY, SATURDAY + 2 * DAY) if self.weekends else (DAY, 0, 0)
+    def part(self, which: slice | np.ndarray) -> "Weeks":
+        return replace(self, lasts=self.lasts[which], firsts=self.firsts[which])
+
+    def misfit(self, candidate: Clock) -> Floats:
+        """For each weekend and pause, 0 if on this clock it begins and ends when the market's does."""
+        period = np.where(self.is_weekend, WEEK, DAY)
 
         def lateness(times: Times, due: int) -> Times:
             return (candidate.convert(times, BROKER) - due + period // 2) % period - period // 2
 
-        last, first = lateness(self.lasts, close), lateness(self.firsts, opening)
-        closing = np.select(
-            [last >= (SLACK if self.bar < SLACK else 0), last + self.bar < -SLACK], [SHUT, SHORT]
-        )
-        late = first - HOUR * self.pauses_daily
-        monday = (self.firsts % DAY <= HOUR * self.pauses_daily + SLACK) & (late <= 3 * HOUR)
-        tests = [
-            first + self.bar <= -SLACK * (self.bar < SLACK),
-            late + self.bar < -SLACK // 2,
-            (late > SLACK) & monday,
-            late > SLACK,
-        ]
-        return closing + np.select(tests, [SHUT, NO_SUNDAY, NO_SUNDAY, SHORT])
+        slack = SLACK if self.bar < SLACK else 0
+        last, first = lateness(self.lasts, SATURDAY), lateness(self.firsts, SATURDAY + 2 * DAY)
+        closing = np.select([last >= slack, last + self.bar < -SLACK], [SHUT, SHORT])
+        late = first - HOUR * self.opens_late
+        at_midnight = (self.firsts % DAY <= HOUR * self.opens_late + SLACK) & (late <= 3 * HOUR + SLACK)
+        tests = [first + self.bar <= -slack, late + self.bar <= -slack, (late > SLACK) & at_midnight]
+        return closing + np.select([*tests, late > SLACK], [SHUT, SHORT, SLIGHT, SHORT])
+
+    def score(self, candidate: Clock) -> float:
+        return round(float(self.misfit(candidate) @ np.where(self.is_weekend, 1, PAUSE_WEIGHT)), 6)
 
     def best(self, favourite: str | None = None) -> Clock | None:
         """The clock that fits best, or None if none fits or those that do disagree about the file."""
         if not len(self.lasts):
             return None
-        names = [favourite] if favourite else []
-        names += [*BROKERS, *OTHERS] if self.weekends else BROKERS  # one pause is too little to go further
+        likely = [favourite, *BROKERS] if favourite else [*BROKERS]
         scores: dict[Clock, float] = {}
-        for candidate in map(clock, names):
-            scores[candidate] = round(float(self.misfit(candidate).mean()), 9)
-            if scores[candidate] == 0 and candidate.name in (favourite, *BROKERS):
-                break
-        winner, *rivals = (candidate for candidate, score in scores.items() if score == min(scores.values()))
-        if np.mean(self.misfit(winner) <= SHORT) <= 0.5 or (not self.weekends and scores[winner] > NO_SUNDAY):
+        for candidate in map(clock, [*likely, *OTHERS] if self.weekends else likely):
+            scores[candidate] = self.score(candidate)
+            if scores[candidate] == 0 and candidate.name in likely:
+                return candidate
+        winner, *rivals = (candidate for candidate in scores if scores[candidate] == min(scores.values()))
+        misfit = self.misfit(winner)[self.is_weekend]
+        if not self.weekends or np.mean(misfit <= SHORT) <= 0.5:
             return None
-        agreed = all((rival.to_utc(self.lasts) == winner.to_utc(self.lasts)).all() for rival in rivals)
-        return winner if agreed or winner.name in (favourite, *BROKERS) else None
+        if winner.name in likely:
+            return winner
+        agreed = all((rival.convert(self.lasts, winner) == self.lasts).all() for rival in rivals)
+        return winner if agreed and (self.weekends > 1 or not misfit.any()) else None
 
     def contradicts(self, given: Clock) -> Clock | None:
         """The clock that the weeks show, if it fits them clearly better than the given one."""
-        shown = self.best(given.name)
-        if shown is None or not self.weekends:
-            return None
-        return shown if self.misfit(given).sum() - self.misfit(shown).sum() > SHORT / 2 else None
+        shown = self.best(given.name) if self.weekends else None
+        return shown if shown and self.score(given) - self.score(shown) > SHORT / 2 else None
+
+    def change(self, main: Clock) -> tuple[Clock, int, int] | None:
+        """Another clock that a long run of weeks follows, and from when until when."""
+        weeks = self.part(self.is_weekend)
+        # The run is the one in which weekends that fit badly most outnumber the others.
+        balance = np.r_[0, np.where(weeks.misfit(main) >= SHORT, 1, -1).cumsum()]
+        lead = balance - np.minimum.accumulate(balance)
+        end = int(lead.argmax())
+        run = weeks.part(slice(int(balance[: end + 1].argmin()), end))
+        other = run.contradicts(main) if lead[end] >= 8 else None
+        return (other, int(run.lasts[0]), int(run.firsts[-1])) if other else None

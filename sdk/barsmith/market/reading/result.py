@@ -1,0 +1,73 @@
+"""The DataFrame that `read_bars` returns, and knowing one again."""
+
+import numpy as np
+import pandas as pd
+
+from barsmith.errors import InputError
+from barsmith.market.clocks import Clock, clock
+from barsmith.market.reading.frames import frame_table
+from barsmith.market.reading.history import History, assemble
+from barsmith.market.reading.repairs import usual_step
+from barsmith.market.reading.rows import read_rows
+from barsmith.market.reading.table import PRICES, Hints
+from barsmith.market.timeframes import timeframe_name, timeframe_seconds
+
+COLUMNS = [*PRICES, "volume", "spread"]
+
+
+def to_frame(history: History) -> pd.DataFrame:
+    rows = history.rows
+    if rows.ticks:
+        raise InputError(f"{rows.source} holds ticks: choose the bars to build, as in --timeframe M5.")
+    index = pd.DatetimeIndex(rows.seconds.view("datetime64[s]"), name="time", copy=False)
+    # A column that is read-only lies in memory that belongs to Arrow or to the caller.
+    bars = pd.DataFrame(
+        {name: np.require(rows.values[name], requirements="W") for name in COLUMNS}, index, copy=False
+    )
+    bars.attrs = {
+        "clock": history.clock.name if history.clock else None,
+        "clock_from": history.clock_from,
+        "timeframe": timeframe_name(history.bar),
+        "source": rows.source,
+        "notes": rows.notes,
+    }
+    return bars
+
+
+def was_read(frame: pd.DataFrame) -> bool:
+    naive = isinstance(frame.index, pd.DatetimeIndex) and frame.index.tz is None
+    return naive and frame.attrs.keys() >= {"clock", "timeframe", "source", "notes"}
+
+
+def is_ready(bars: pd.DataFrame, timezone: str | None, timeframe: str | None) -> bool:
+    """Whether a frame that was read before is still clean, and is what is asked for."""
+    bar = timeframe_seconds(bars.attrs["timeframe"])
+    if (timezone and clock(timezone).name != bars.attrs["clock"]) or (
+        timeframe and timeframe_seconds(timeframe) != bar
+    ):
+        return False
+    if bars.empty or list(bars.columns) != COLUMNS or (bars.dtypes != np.float64).any():
+        return False
+    if bars.index.dtype != "datetime64[s]" or bars.index.name != "time" or bars.index.hasnans:
+        return False
+    times = bars.index.to_numpy().view(np.int64)
+    opens, highs, lows, closes, volume, spread = (bars[name].to_numpy() for name in COLUMNS)
+    inside = (lows > 0) & (lows <= opens) & (lows <= closes) & (opens <= highs) & (closes <= highs)
+    finite = all(column.min() >= 0 and column.max() < np.inf for column in (highs, volume, spread))
+    spaced = (times[1:] > times[:-1]).all() and (len(times) < 3 or usual_step(times) == bar)
+    return bool(inside.all() and finite and spaced)
+
+
+def read_again(bars: pd.DataFrame, given: Clock | None, length: int | None) -> History:
+    """A frame that was read before keeps its name, clock and notes, however it was cut or changed."""
+    known = bars.attrs
+    rows = read_rows(frame_table(known["source"], bars, Hints()), Hints())
+    if known.get("clock_from") == "stated":
+        rows.zone = known["clock"]
+    inherited = clock(known["clock"]) if known["clock"] and not given else None
+    history = assemble([rows], given or inherited, length)
+    if inherited:
+        history.clock_from = known.get("clock_from")
+    earlier = [note for note in known["notes"] if inherited or not note.startswith("The clock")]
+    rows.notes = list(dict.fromkeys(earlier + rows.notes))
+    return history
