@@ -6,8 +6,10 @@
 4. `result` makes the DataFrame, and `summary` the report.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from io import IOBase
 from os import PathLike
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -70,18 +72,18 @@ def read_history(
     )
     if isinstance(source, pd.DataFrame) and was_read(source):
         return read_again(source, given, length)
-    if isinstance(source, pd.DataFrame | np.ndarray):
+    if isinstance(source, pd.DataFrame) or (isinstance(source, np.ndarray) and source.ndim in (1, 2)):
         tables = iter([frame_table("The DataFrame", pd.DataFrame(source), hints)])
     else:
         tables = file_tables(_names(source), hints)
     return assemble([read_rows(table, hints) for table in tables], given, length)
 
 
-def _names(source: Name | Iterable[Name]) -> list[Name]:
-    names = (
-        [source] if isinstance(source, str | PathLike) or not isinstance(source, Iterable) else list(source)
-    )
-    if hasattr(source, "read") or not all(isinstance(name, str | PathLike) for name in names):
+def _names(source: object) -> list[Name]:
+    names: list[Any] = [source]
+    if isinstance(source, Iterable) and not isinstance(source, str | bytes | Mapping | IOBase):
+        names = list(source)
+    if not all(isinstance(name, str | PathLike) for name in names):
         raise InputError(f"Bars come from a path, several paths or a DataFrame, not {type(source).__name__}.")
     return names
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -17,7 +18,9 @@ CHOICES = ("time", "date", *PRICES, "volume", "spread", *QUOTES, "-")
 ADVICE = "name the columns in order with --columns, as in time,open,high,low,close,volume"
 TIME_RANKS = {"stamp": 0, "epoch": 0, "date": 1, "serial": 2}
 OTHER_SIDES = {"mid_": "mid", "adj_": "adjusted", "ask_": "ask"}
-BARE_TIME_OF_DAY = re.compile(r"([01]\d|2[0-3])[0-5]\d(00)?|\d[0-5]\d00|0")
+PAST_MIDNIGHT = re.compile(r"[ T](\d?[1-9]|[12]0):|[ T]\d+:(\d?[1-9]|[1-5]0)")
+WHOLE = re.compile(r"\d{0,9}([.,]0)?")
+HHMMSS = re.compile(r"([01]\d|2[0-3])[0-5]\d(00)?|\d[0-5]\d00|0")
 
 
 def find_layout(source: str, names: Sequence[str], samples: Samples, hints: Hints) -> Layout:
@@ -58,19 +61,10 @@ def _kind(cells: Sequence[str]) -> str | None:
 
 def _date_column(source: str, names: Sequence[str], samples: Samples, kinds: Sequence[str | None]) -> int:
     ranks = {}
-    for index, (name, kind) in enumerate(zip(names, kinds, strict=True)):
-        # A bare number is a time only if its name says so, or if it is the first number of the row.
-        spelt = not any(map(looks_numeric, samples[index][:3]))
-        leads = role_of(name) in (None, "last") and not any(
-            looks_numeric(cells[0]) and cells[0] not in ("0", "1") for cells in samples[:index]
-        )
-        if kind in TIME_RANKS and name != "-" and (names_a_time(name) or spelt or leads):
-            ranks[index] = (
-                names_another_time(name),
-                not names_a_time(name),
-                TIME_RANKS[kind],
-                "dat" not in name.lower(),
-            )
+    for index, (name, kind, cells) in enumerate(zip(names, kinds, samples, strict=True)):
+        if kind in TIME_RANKS and name != "-" and (names_a_time(name) or _could_be_dates(name, cells)):
+            hour_like = not re.search("dat|yy", name.lower())
+            ranks[index] = (names_another_time(name), not names_a_time(name), TIME_RANKS[kind], hour_like)
     if not ranks:
         raise InputError(f"{source} has no column of dates: {ADVICE}.")
     date = min(ranks, key=ranks.__getitem__)
@@ -81,24 +75,27 @@ def _date_column(source: str, names: Sequence[str], samples: Samples, kinds: Seq
     return date
 
 
+def _could_be_dates(name: str, cells: Sequence[str]) -> bool:
+    """Bare numbers do only if they have no other name and mostly run one way."""
+    if not any(map(looks_numeric, cells[:3])):
+        return True
+    pairs = [(first, second) for first, second in pairwise(cells) if first != second]
+    rising = sum(first < second for first, second in pairs)
+    return role_of(name) in (None, "last") and min(rising, len(pairs) - rising) <= 0.2 * len(pairs)
+
+
 def _hour_column(
     date: int, names: Sequence[str], samples: Samples, kinds: Sequence[str | None]
 ) -> int | None:
-    if kinds[date] == "epoch" or any(
-        re.search(r"[ T]\d*[1-9]\d?:|[ T]\d+:\d?[1-9]", cell) for cell in samples[date]
-    ):
-        return None  # the date has a time of day of its own
+    if kinds[date] == "epoch" or any(map(PAST_MIDNIGHT.search, samples[date])):
+        return None
     for index, (name, cells) in enumerate(zip(names, samples, strict=True)):
         if index == date or name == "-" or names_another_time(name) or not any(cells):
             continue
-        if name:  # written as 930 or 93000
-            bare = re.search("time|hour", name.lower()) and all(
-                re.fullmatch(r"\d{0,9}(\.0)?", cell) for cell in cells
-            )
+        if name:
+            bare = bool(re.search("time|hour", name.lower())) and all(map(WHOLE.fullmatch, cells))
         else:
-            bare = (
-                index == date + 1 and len(samples) > index + 4 and all(map(BARE_TIME_OF_DAY.fullmatch, cells))
-            )
+            bare = index == date + 1 and len(samples) > index + 4 and all(map(HHMMSS.fullmatch, cells))
         if kinds[index] == "hour" or bare:
             return index
     return None
@@ -149,13 +146,18 @@ def _by_position(source: str, samples: dict[int, Sequence[str]], names: Sequence
         if alike(first, 4, 1.5):
             roles = dict(zip(PRICES, range(first, first + 4), strict=True))
             after = first + 4 + alike(first, 5, 1.02)  # past an adjusted close or a mean price
-            if sizes.get(after) and (not names[after] or role_of(names[after]) in ("volume", "ticks")):
+            if sizes.get(after) and _could_be_volume(names[after], samples[after]):
                 roles["volume"] = after
             return roles
     for first in sizes:
         if alike(first, 2, 1.01) and not alike(first, 3, 1.5) and not any(names):
             return {"bid": first, "ask": first + 1}
     raise InputError(f"{source} has no open, high, low and close columns that can be recognised: {ADVICE}.")
+
+
+def _could_be_volume(name: str, cells: Sequence[str]) -> bool:
+    whole = all(map(WHOLE.fullmatch, cells))
+    return not name or role_of(name) in ("volume", "ticks") or (whole and role_of(name) is None)
 
 
 def prove_order(source: str, values: dict[str, Floats]) -> dict[str, str]:

@@ -38,8 +38,8 @@ def file_tables(names: Iterable[Name], hints: Hints) -> Iterator[Table]:
 def _expand(name: Name) -> list[Path]:
     """Windows shells leave wildcards and `~` to the program."""
     path = Path(name).expanduser()
-    found = [str(path)] if glob.glob(glob.escape(str(path))) else sorted(glob.glob(str(path)))  # noqa: PTH207
-    if not found or not Path(found[0]).exists():
+    found = glob.glob(glob.escape(str(path))) or sorted(glob.glob(str(path)))  # noqa: PTH207
+    if not found:
         raise InputError(f"No such bar file: {name}.")
     if folder := next((item for item in found if Path(item).is_dir()), None):
         raise InputError(f"{folder} is a folder: name its files, as in {Path(folder, '*.csv')}.")
@@ -63,15 +63,14 @@ def _unpack(path: Path, room: int) -> Iterator[tuple[str, bytes]]:
 
 
 def _gunzip(name: str, data: bytes, room: int) -> bytes:
-    parts, size = [], 0
-    with gzip.open(io.BytesIO(data)) as stream:
-        # The stated size is noise in a truncated file, so it counts only if the packing so far bears it out.
-        stated = int.from_bytes(data[-4:], "little")
+    """The size that a gzip file states wraps at 4 GB and is noise if it was cut, so its rate is used."""
+    packed, parts, size = io.BytesIO(data), [], 0
+    with gzip.open(packed) as stream:
         while part := stream.read(2**24):
             parts.append(part)
             size += len(part)
-            expected = size * len(data) / stream.fileobj.tell()  # type: ignore[attr-defined]
-            _check_size(name, max(size, stated if stated < 1.5 * expected else 0, expected / 2), room)
+            likely = size * len(data) / packed.tell()
+            _check_size(name, max(size, 0.8 * likely), room)
     return b"".join(parts)
 
 

@@ -35,7 +35,7 @@ def _name(label: object) -> str:
 
 
 def _cell(value: object) -> str:
-    return "" if pd.isna(value) is True else str(value).removeprefix("0 days ")  # type: ignore[call-overload]
+    return "" if pd.isna(value) is True else str(value).removeprefix("0 days ")
 
 
 def _arrow(column: pd.Series) -> pa.ChunkedArray:

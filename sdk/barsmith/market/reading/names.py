@@ -26,7 +26,7 @@ SPELLINGS = {
 ROLES = {word: role for role, spellings in SPELLINGS.items() for word in spellings.split()}
 FILLERS = {"price", "px", "bar", "candle", "value", "rate"}
 SIDES = {"bid": "", "b": "", "mid": "mid_", "ask": "ask_", "a": "ask_", "adj": "adj_", "adjusted": "adj_"}
-TIME = re.compile("time|dat[ae]|stamp|epoch|unix|zeit|fecha|hora|heure|czas|дата|время|^(t|ts|dt|day)$")
+TIME = re.compile("time|dat[ae]|yy|stamp|epoch|unix|zeit|fecha|hora|heure|czas|дата|время|^(t|ts|dt|day)$")
 OTHER_TIME = re.compile("clos|^end|end$|endtime|expir|updat|creat|ingest|download|export|import")
 
 

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from barsmith.errors import InputError
 from barsmith.market.reading.table import PRICES, QUOTES, Floats, Mask, Table, scatter
 
 NULLS = ["", "-", "null", "NULL", "Null", "None", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A", "<NA>"]
@@ -50,7 +49,11 @@ def decimal_mark(table: Table) -> str:
     unclear = np.flatnonzero(point & _mask(pc.match_substring(cells, ",")))
     if not unclear.size:
         return "point"
-    if table.delimiter == ";":  # the separator of the lands that write a decimal comma
+    volumes = [
+        table.cells[role].take(picks).to_pylist() for role in ("ticks", "volume") if role in table.cells
+    ]
+    ungrouped = any(re.fullmatch(r"\d{4,}", str(cell)) for column in volumes for cell in column)
+    if ungrouped or table.delimiter == ";":  # the separator of the lands that write a decimal comma
         return "comma"
     column, pick = divmod(unclear[0], len(picks))
     problem = "may have a decimal comma or a thousands comma: pass --decimal comma or --decimal point"
@@ -60,7 +63,9 @@ def decimal_mark(table: Table) -> str:
 def to_floats(cells: pa.ChunkedArray, decimal: str) -> tuple[Floats, Mask | None]:
     """The numbers, NaN where there is none, and which cells hold something else than a number or nothing."""
     if pa.types.is_temporal(cells.type):
-        raise InputError("A column of prices or volumes holds times.")
+        return np.full(len(cells), np.nan), np.ones(len(cells), bool)
+    if pa.types.is_float32(cells.type):  # by way of text, 1.10014 does not become 1.1001399755
+        cells, decimal = cells.cast(pa.string()), "point"
     if not pa.types.is_string(cells.type):
         return cells.cast(pa.float64(), safe=False).to_numpy(), None
     try:

@@ -10,6 +10,8 @@ from barsmith.market.reading.table import PRICES, counted, scatter
 from barsmith.market.reading.times import MICROS
 from barsmith.market.timeframes import UNITS, timeframe_name
 
+LONG_RUN = 100
+
 
 def drop_duplicates(rows: Rows) -> int:
     """Of rows with one time the last is kept, as it is the finished bar where a forming one was saved too."""
@@ -76,7 +78,7 @@ def note_leaps(rows: Rows) -> None:
     doubled = lows * 1.9
     leaps = highs > doubled
     leaps[1:] |= (highs[1:] > doubled[:-1]) | (highs[:-1] > doubled[1:])
-    if count := np.count_nonzero(leaps):
+    if count := int(np.count_nonzero(leaps)):
         rows.notes.append(
             f"The price about doubles or halves in {counted(count, 'bar')}, the first at "
             f"{_time(rows, int(leaps.argmax()))}: check for a split, a mistyped price or another symbol."
@@ -93,12 +95,16 @@ def usual_step(times: Times) -> int:
 
 
 def check_spacing(rows: Rows, bar: int) -> None:
-    early = np.flatnonzero(np.diff(rows.micros) < (bar if bar < DAY else bar * 11 // 20) * MICROS)
+    steps, name = np.diff(rows.micros), timeframe_name(bar)
+    early = np.flatnonzero(steps < (bar if bar < DAY else bar * 11 // 20) * MICROS)
+    late = np.flatnonzero(steps > bar * MICROS * 3 // 2)
+    if len(early) > max(3, 0.2 * len(steps)) or len(late) > 0.95 * len(steps):
+        raise InputError(f"{rows.source} mixes timeframes, or its bars are not of one length in time.")
     if early.size:
-        what = f"{counted(len(early), 'bar')} shorter than {timeframe_name(bar)}, the first at {_time(rows, early[0])}"
-        if len(early) > max(3, 0.2 * len(rows.micros)):
-            raise InputError(f"{rows.source} mixes timeframes or is not spaced by time: it has {what}.")
-        rows.notes.append(f"Kept {what}.")
+        shorter = f"{counted(len(early), 'bar')} shorter than {name}"
+        rows.notes.append(f"Kept {shorter}, the first at {_time(rows, early[0])}.")
+    if (runs := np.flatnonzero(late[LONG_RUN:] - late[:-LONG_RUN] == LONG_RUN)).size:
+        rows.notes.append(f"From {_time(rows, late[runs[0]])} a long run of bars is sparser than {name}.")
 
 
 def _time(rows: Rows, row: int) -> str:

@@ -125,6 +125,8 @@ def _check_numbers(table: Table, read: Cells, used: Mask) -> None:
             continue
         # A tick leaves out the quote that did not change, and any row may leave out its volume or spread.
         bad = ~(numbers > 0) if role in PRICES else numbers < 0
+        if role == "volume":
+            bad &= numbers != -1  # some brokers' way to say that there is none
         bad |= np.isinf(numbers)
         if unreadable is not None:
             bad |= unreadable
@@ -147,7 +149,7 @@ def _check_symbol(table: Table, used: Mask) -> None:
 def _finish_bars(rows: Rows) -> None:
     rows.micros = (rows.micros + MICROS // 2) // MICROS * MICROS  # spreadsheets turn 13:00 into 12:59:59.999
     values = rows.values
-    volumes = [_zero_if_absent(values[role]) for role in ("ticks", "volume") if role in values]
+    volumes = (_zero_if_absent(values[role]) for role in ("ticks", "volume") if role in values)
     volume = next((column for column in volumes if column.any()), None)
     spread = _zero_if_absent(values["spread"]) if "spread" in values else None
     if spread is not None and 0 < spread.max() < min(1, 0.01 * values["close"][0]):
@@ -176,7 +178,7 @@ def _finish_ticks(rows: Rows) -> None:
 
 
 def _zero_if_absent(column: Floats) -> Floats:
-    return np.nan_to_num(column) if np.isnan(column).any() else column
+    return column if column.min() >= 0 else np.fmax(column, 0)
 
 
 def _in_points(rows: Rows, spread: Floats, prices: Floats) -> Floats:

@@ -63,7 +63,7 @@ def counted(count: int, thing: str) -> str:
 
 
 def scatter(count: int, wanted: int) -> NDArray[np.int64]:
-    """About `wanted` rows from all over, by the golden ratio, which cannot fall in step with days or weeks."""
+    """About `wanted` rows from all over, by the golden ratio, which falls in step with no day or week."""
     if count <= wanted:
         return np.arange(count)
     return np.sort((np.arange(wanted) * 0.6180339887498949 % 1 * count).astype(np.int64))

@@ -33,8 +33,9 @@ HOUR_OF_DAY = (
     r"(?:[ -]?(?P<half>[ap])\.?m\.?)?"
 )
 ZONE = rf" ?(?P<zone>{'|'.join(ZONES)})?(?:(?P<sign>[-+])(?P<hours>00?)(?::?(?P<minutes>00))?)?"
+PLACE = r"(?: ?\[?[a-z]+/[a-z_]+\]?| \([a-z ]+\))?"
 MARGIN = r"[ \t\"']*"
-STAMP = re.compile(rf"(?i){MARGIN}{DATE}(?:(?:[-t_;]|,? *){HOUR_OF_DAY}{ZONE})?{MARGIN}".encode())
+STAMP = re.compile(rf"(?i){MARGIN}{DATE}(?:(?:[-t_;]|,? *){HOUR_OF_DAY}{ZONE}{PLACE})?{MARGIN}".encode())
 CLOCK_ONLY = re.compile(rf"(?i){MARGIN}{HOUR_OF_DAY}{ZONE}{MARGIN}".encode())
 ZONE_IN_NAME = re.compile(r"(?i)(utc|gmt)( ?[-+]\d\d?(:?\d\d)?)?")
 BLANK_DIGITS = bytes.maketrans(b"123456789", b"0" * 9)
@@ -76,6 +77,8 @@ def read_times(table: Table, date_order: str | None) -> Stamps:
         dates, micros, offsets = _scan(_text(cells), STAMP)
         days, readable = to_days(table, np.where(micros < 0, NO_DATE, dates), date_order)
         stamps = Stamps(days * (DAY * MICROS) + micros, readable, offsets)
+        if place := re.search(r"[A-Za-z]+/[A-Za-z_]+(?=\]?\s*$)", str(cells[int(readable.argmax())])):
+            stamps.zone = place[0]
     if "hour" in table.cells:
         _, micros, offsets = _scan(_padded(_text(table.cells["hour"])), CLOCK_ONLY)
         stamps.micros = stamps.micros // (DAY * MICROS) * (DAY * MICROS) + micros

@@ -13,9 +13,9 @@ from barsmith.market.clocks import BROKER, DAY, HOUR, MINUTE, WEEK, Clock, Times
 from barsmith.market.reading.table import Floats
 
 BROKERS = ("NY+7", "Europe/Athens")
-OTHERS = ("UTC", "NY", "UTC+2", "UTC+3", "Europe/Berlin", "Europe/London", "America/Chicago")
-OTHERS += ("America/Los_Angeles", "Australia/Sydney", "UTC+5:30")
-OTHERS += tuple(f"UTC{hours:+}" for hours in range(-8, 13))
+OTHERS = ["UTC", "NY", "UTC+2", "UTC+3", "Europe/Berlin", "Europe/London", "America/Chicago"]
+OTHERS += ["America/Los_Angeles", "Australia/Sydney", "UTC+5:30"]
+OTHERS += [f"UTC{hours:+}" for hours in range(-8, 13)]
 SATURDAY = 2 * DAY  # 1970 began on a Thursday
 SLACK = 20 * MINUTE
 # What one opening or closing counts against a clock. A broker may trade less than the market, and many drop
