@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from barsmith.market.clocks import Times
-from barsmith.market.reading.table import Mask, Table
+from barsmith.market.clocks import DAY, Times
+from barsmith.market.reading.table import MICROS, Mask, Table
 
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 ORDERS = ("ymd", "dmy", "mdy")
@@ -16,8 +16,8 @@ def pack(first: np.ndarray, second: np.ndarray, third: np.ndarray) -> Times:
     return first * np.int64(10**8) + (second * 10**4 + third)
 
 
-def to_days(table: Table, packed: Times, order: str | None) -> tuple[Times, Mask]:
-    """Days since 1970, and which rows hold a real date. Where two orders both fit, neither is picked."""
+def to_midnights(table: Table, packed: Times, order: str | None) -> tuple[Times, Mask]:
+    """Microseconds since 1970, and which rows hold a real date. Where two orders fit, neither is picked."""
     starts = np.flatnonzero(np.r_[True, packed[1:] != packed[:-1]])
     readings = {name: _read(packed[starts], name) for name in ORDERS}
     fits = {name: np.count_nonzero(real) for name, (_, real) in readings.items()}
@@ -35,7 +35,7 @@ def to_days(table: Table, packed: Times, order: str | None) -> tuple[Times, Mask
             problem = f"may be {first} or {second}: pass --date-order {names[0]} or --date-order {other}"
             raise table.refusal(starts[differs[0]], "time", problem)
     lengths = np.diff(starts, append=len(packed))
-    return days.repeat(lengths), real.repeat(lengths)
+    return (days * DAY * MICROS).repeat(lengths), real.repeat(lengths)
 
 
 def _read(packed: Times, order: str) -> tuple[Times, Mask]:

@@ -25,14 +25,23 @@ def file_tables(names: Iterable[Name], hints: Hints) -> Iterator[Table]:
     paths = list(dict.fromkeys(path for name in names for path in _expand(name)))
     if not paths:
         raise InputError("No bar file was given.")
-    _check_size(
-        paths[0].name if len(paths) == 1 else "The set of files", sum(p.stat().st_size for p in paths)
-    )
+    size = sum(path.stat().st_size for path in paths)
+    _check_size(paths[0].name if len(paths) == 1 else "The set of files", size, MAX_BYTES)
     room = MAX_BYTES
     for path in paths:
-        for name, data in _unpack(path, room):
-            room -= len(data)
-            yield _parquet_table(name, data, hints) if data[:4] == b"PAR1" else text_table(name, data, hints)
+        tables, size = _tables_in(path, room, hints)
+        room -= size
+        while tables:
+            yield tables.pop(0)
+
+
+def _tables_in(path: Path, room: int, hints: Hints) -> tuple[list[Table], int]:
+    """With their unpacked size. The bytes are let go here, before the tables take more memory."""
+    tables, size = [], 0
+    for name, data in _unpack(path, room):
+        tables.append((_parquet_table if data.startswith(b"PAR1") else text_table)(name, data, hints))
+        size += len(data)
+    return tables, size
 
 
 def _expand(name: Name) -> list[Path]:
@@ -104,8 +113,8 @@ def _parquet_table(name: str, data: bytes, hints: Hints) -> Table:
     return frame_table(name, frame, hints)
 
 
-def _check_size(name: str, size: float, room: int | None = None) -> None:
-    if size > (MAX_BYTES if room is None else room):
+def _check_size(name: str, size: float, room: int) -> None:
+    if size > room:
         raise InputError(
             f"{name} is past the limit of {MAX_BYTES / 1e9:g} GB unpacked: read a shorter period."
         )

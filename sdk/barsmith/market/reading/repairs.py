@@ -6,8 +6,7 @@ from barsmith.errors import InputError
 from barsmith.market.clocks import DAY, HOUR, Times, iso
 from barsmith.market.reading.columns import ADVICE
 from barsmith.market.reading.rows import Rows
-from barsmith.market.reading.table import PRICES, counted, scatter
-from barsmith.market.reading.times import MICROS
+from barsmith.market.reading.table import MICROS, PRICES, counted, scatter
 from barsmith.market.timeframes import UNITS, timeframe_name
 
 LONG_RUN = 100

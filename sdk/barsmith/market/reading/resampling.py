@@ -5,8 +5,7 @@ import numpy as np
 from barsmith.errors import InputError
 from barsmith.market.clocks import DAY, WEEK, Times, iso
 from barsmith.market.reading.rows import Rows
-from barsmith.market.reading.table import PRICES
-from barsmith.market.reading.times import MICROS
+from barsmith.market.reading.table import MICROS, PRICES
 from barsmith.market.timeframes import UNITS, timeframe_name
 
 SUNDAY = 3 * DAY

@@ -11,8 +11,8 @@ from barsmith.errors import InputError
 from barsmith.market.clocks import Times
 from barsmith.market.reading.columns import ADVICE, prove_order
 from barsmith.market.reading.numbers import decimal_mark, point_size, to_floats
-from barsmith.market.reading.table import PRICES, QUOTES, Floats, Hints, Mask, Table, counted
-from barsmith.market.reading.times import MICROS, NO_OFFSET, Stamps, read_times
+from barsmith.market.reading.table import MICROS, PRICES, QUOTES, Floats, Hints, Mask, Table, counted
+from barsmith.market.reading.times import NO_OFFSET, Stamps, read_times
 
 Cells = dict[str, tuple[Floats, Mask | None]]
 """For each role, its numbers and which of its cells could not be read."""
@@ -121,7 +121,8 @@ def _check_times(table: Table, stamps: Stamps, used: Mask, date_order: str | Non
 def _check_numbers(table: Table, read: Cells, used: Mask) -> None:
     faults = []
     for role, (numbers, unreadable) in read.items():
-        if unreadable is None and numbers.min() > 0 and numbers.max() < np.inf:
+        least = np.finfo(float).tiny if role in PRICES else 0
+        if unreadable is None and least <= numbers.min() and numbers.max() < np.inf:
             continue
         # A tick leaves out the quote that did not change, and any row may leave out its volume or spread.
         bad = ~(numbers > 0) if role in PRICES else numbers < 0
@@ -147,7 +148,11 @@ def _check_symbol(table: Table, used: Mask) -> None:
 
 
 def _finish_bars(rows: Rows) -> None:
-    rows.micros = (rows.micros + MICROS // 2) // MICROS * MICROS  # spreadsheets turn 13:00 into 12:59:59.999
+    rows.micros = (
+        rows.micros + MICROS // 2
+    )  # to the nearest second: spreadsheets turn 13:00 into 12:59:59.999
+    rows.micros //= MICROS
+    rows.micros *= MICROS
     values = rows.values
     volumes = (_zero_if_absent(values[role]) for role in ("ticks", "volume") if role in values)
     volume = next((column for column in volumes if column.any()), None)

@@ -11,6 +11,7 @@ from barsmith.errors import InputError
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+MICROS = 10**6
 PRICES = ("open", "high", "low", "close")
 QUOTES = ("bid", "ask")
 

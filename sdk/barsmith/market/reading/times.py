@@ -13,11 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from barsmith.market.clocks import DAY, HOUR, MINUTE, Times
-from barsmith.market.reading.dates import MONTHS, NAMED_MONTH, NO_DATE, YEARS, pack, to_days
+from barsmith.market.reading.dates import MONTHS, NAMED_MONTH, NO_DATE, YEARS, pack, to_midnights
 from barsmith.market.reading.numbers import to_floats
-from barsmith.market.reading.table import Mask, Table
+from barsmith.market.reading.table import MICROS, Mask, Table
 
-MICROS = 10**6
 EARLIEST, LATEST = (np.datetime64(str(year), "us").astype(np.int64) for year in YEARS)
 ZONES = {"z": 0, "utc": 0, "gmt": 0, "est": -5, "edt": -4, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "msk": 3}
 MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]{{0,6}}"
@@ -75,14 +74,19 @@ def read_times(table: Table, date_order: str | None) -> Stamps:
         stamps = _counted(cells)
     else:
         dates, micros, offsets = _scan(_text(cells), STAMP)
-        days, readable = to_days(table, np.where(micros < 0, NO_DATE, dates), date_order)
-        stamps = Stamps(days * (DAY * MICROS) + micros, readable, offsets)
+        dates[micros < 0] = NO_DATE
+        midnights, readable = to_midnights(table, dates, date_order)
+        stamps = Stamps(
+            midnights if "hour" in table.cells else np.add(midnights, micros, out=micros), readable, offsets
+        )
         if place := re.search(r"[A-Za-z]+/[A-Za-z_]+(?=\]?\s*$)", str(cells[int(readable.argmax())])):
             stamps.zone = place[0]
     if "hour" in table.cells:
+        if table.layout.counted_time or pa.types.is_timestamp(cells.type):
+            stamps.micros = stamps.micros - stamps.micros % (DAY * MICROS)
         _, micros, offsets = _scan(_padded(_text(table.cells["hour"])), CLOCK_ONLY)
-        stamps.micros = stamps.micros // (DAY * MICROS) * (DAY * MICROS) + micros
         stamps.readable &= micros >= 0
+        stamps.micros = np.add(stamps.micros, micros, out=micros)
         stamps.offsets = stamps.offsets if offsets is None else offsets
     if stamps.offsets is None and stamps.zone is None:
         name = " ".join(table.layout.name(role) for role in ("time", "hour") if role in table.cells)
@@ -141,7 +145,7 @@ def _padded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _scan(cells: pa.ChunkedArray, grammar: re.Pattern[bytes]) -> tuple[Times, Times, Times | None]:
     """Each row's packed date, its microseconds since midnight (negative if unreadable) and its UTC offset."""
-    dates, micros = np.full(len(cells), NO_DATE, np.int64), np.full(len(cells), -1, np.int64)
+    dates, micros = np.zeros(len(cells), np.int64), np.full(len(cells), -1, np.int64)
     offsets = None
     done = 0
     for batch in pa.table([cells], ["cells"]).to_batches(BATCH_ROWS):
@@ -149,7 +153,9 @@ def _scan(cells: pa.ChunkedArray, grammar: re.Pattern[bytes]) -> tuple[Times, Ti
             if found := grammar.fullmatch(shape):
                 fields = _Fields(found, letters)
                 part = slice(done, done + len(batch))
-                dates[part][rows], micros[part][rows] = fields.date(), fields.micros()
+                micros[part][rows] = fields.micros()
+                if grammar is STAMP:
+                    dates[part][rows] = fields.date()
                 if found["zone"] or found["sign"]:
                     offsets = np.full(len(cells), NO_OFFSET) if offsets is None else offsets
                     offsets[part][rows] = fields.offset()
@@ -195,9 +201,7 @@ class _Fields:
             value += self.letters[:, position]
         return value - ord("0") * int("0" + "1" * len(text))
 
-    def date(self) -> np.ndarray | int:
-        if self.found.re is CLOCK_ONLY:
-            return NO_DATE
+    def date(self) -> Times:
         if not self.found["packed"]:
             return pack(self.number("a"), self.number("b"), self.number("c"))
         packed = self.number("packed")

@@ -7,8 +7,7 @@ import numpy as np
 from barsmith.errors import InputError
 from barsmith.market.clocks import BROKER, DAY, HOUR, MINUTE, UTC, WEEK, Clock, Times, clock, iso
 from barsmith.market.reading.rows import Rows
-from barsmith.market.reading.table import counted
-from barsmith.market.reading.times import MICROS
+from barsmith.market.reading.table import MICROS, counted
 from barsmith.market.reading.weeks import BROKERS, OTHERS, SATURDAY, SHORT, Weeks
 
 
