@@ -18,6 +18,7 @@ from barsmith.signature import MARKET_STATE, SIGNATURE_VERSION, Inputs, Outputs
 from barsmith.storage import read_versioned
 
 if TYPE_CHECKING:
+    from barsmith.decide.decision import Decision
     from barsmith.market.market import Market
 
 Array = NDArray[np.float64]
@@ -43,6 +44,15 @@ class Model:
 
     def run(self, inputs: Inputs) -> Outputs:
         return Outputs(*self.session.run(None, inputs._asdict()))
+
+    def predict(self, bars: Any, *, account: Array | None = None, **options: Any) -> "Decision":
+        """The decision after the last of `bars`, checked as a server checks it.
+
+        `account` is a row of `ACCOUNT_COLUMNS`, flat by default. `options` are those of `open_market`.
+        """
+        from barsmith.decide.local import predict
+
+        return predict(self, bars, account, **options)
 
     def encode(self, bars: Bars, before: NDArray[np.int64]) -> Array:
         """The market state as each of these bars opens."""

@@ -1,0 +1,36 @@
+import click
+
+from barsmith.artifact.halts import Halt, set_halt
+from barsmith.cli.output import json_option, report
+
+MEANINGS = {
+    Halt.NONE: "is trading again",
+    Halt.HOLD: "is halted: its clients keep their positions and stops, and send no orders",
+    Halt.FLATTEN: "is halted: its clients close their positions",
+}
+
+
+@click.command()
+@click.argument("name")
+@click.option("--flatten", is_flag=True, help="Close the positions too.")
+@json_option
+def halt(name: str, flatten: bool, as_json: bool) -> None:
+    """Stop every version of a model from trading, from each client's next call until `models resume`."""
+    _set(name, Halt.FLATTEN if flatten else Halt.HOLD, as_json)
+
+
+@click.command()
+@click.argument("name")
+@json_option
+def resume(name: str, as_json: bool) -> None:
+    """Lift a halt."""
+    _set(name, Halt.NONE, as_json)
+
+
+def _set(model: str, state: Halt, as_json: bool) -> None:
+    name = model.partition("@")[0]  # whoever types eur@live in a hurry means eur
+    set_halt(name, state)
+    report({"name": name, "halt": state.name.lower()}, f"{name} {MEANINGS[state]}.", as_json)
+
+
+COMMANDS = [halt, resume]

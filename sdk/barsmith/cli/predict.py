@@ -1,0 +1,45 @@
+from typing import Any
+
+import click
+
+from barsmith.cli.market_options import market_options
+from barsmith.cli.output import json_option, report, table
+
+PEM = click.Path(exists=True, dir_okay=False)
+
+
+@click.command("predict")
+@click.argument("model")
+@market_options("symbol", "end", "deposit", "currency", "conversion_bars", "conversion_rate", "max_lots")
+@click.option("--server", metavar="HOST:PORT", help="Ask a server. Default: run the model here.")
+@click.option("--timeout", type=click.FloatRange(0.001, 3600), default=5, help="Seconds. Default: 5.")
+@click.option("--token", help="The server's token. Default: the variable BARSMITH_TOKEN.")
+@click.option(
+    "--tls/--no-tls", default=None, help="Default: on with --ca, or with a token to another machine."
+)
+@click.option("--ca", type=PEM, help="The certificate to trust.")
+@click.option("--certificate", type=PEM, help="This client's certificate, for mutual TLS.")
+@click.option("--key", type=PEM, help="That certificate's key.")
+@json_option
+def command(model: str, server: str | None, as_json: bool, **options: Any) -> None:
+    """Ask MODEL what a flat account should hold after the last bar."""
+    connection = {key: options.pop(key) for key in ("timeout", "token", "tls", "ca", "certificate", "key")}
+    if server:
+        from barsmith.client import Client
+
+        with Client(server, **connection) as client:
+            decision = client.predict(model, **options)
+    else:
+        from barsmith.artifact.model import load
+
+        decision = load(model).predict(**options)
+    rows = [
+        (side, f"{lots:g}", *(f"{distance:.6g}" if distance else "-" for distance in distances))
+        for side, (lots, *distances) in (("buy", decision.buy), ("sell", decision.sell))
+    ]
+    lines = [
+        f"{f'{decision.name}@{decision.version}' if decision.name else model}, support {decision.support[0]:.2f}",
+        table([("side", "lots", "take-profit distance", "stop-loss distance"), *rows]),
+        *decision.notes,
+    ]
+    report(decision.summary(), "\n".join(lines), as_json)

@@ -1,0 +1,146 @@
+"""The client for asyncio. Calls made in the same instant travel as one message on a stream."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, Self
+
+import grpc
+from grpc import StatusCode
+from numpy.typing import ArrayLike
+
+from barsmith.client.connection import DEFAULT_ADDRESS, PASSING, PAUSE, Connection, ModelInfo, method
+from barsmith.client.statuses import ServerError, decision_of
+from barsmith.decide.decision import Decision
+from barsmith.decide.question import Question, pack
+from barsmith_proto import v1
+
+STREAMS = 2  # one message is packed or unpacked while the other is answered
+
+
+class Call(NamedTuple):
+    question: Question
+    reply: asyncio.Future[Any]
+    deadline: float
+
+
+class AsyncClient:
+    """`Client`'s calls as coroutines. It belongs to the event loop in which it is first used."""
+
+    def __init__(self, address: str = DEFAULT_ADDRESS, **options: Any) -> None:
+        self.connection = Connection(address, **options)
+        self._metadata = self.connection.metadata
+        self._channel: Any = None
+        self._queue: asyncio.Queue[Call] = asyncio.Queue()
+        self._senders: list[asyncio.Task[None]] = []
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        for sender in self._senders:
+            sender.cancel()
+        await asyncio.gather(*self._senders, return_exceptions=True)
+        _fail([self._queue.get_nowait() for _ in range(self._queue.qsize())], _closed())
+        if self._channel:
+            await self._channel.close()
+        self._channel, self._senders = None, []
+
+    async def models(self, model: str = "") -> list[ModelInfo]:
+        call = method(self._open().unary_unary, "ListModels")
+        options = {"timeout": self.connection.timeout, "metadata": self._metadata, "wait_for_ready": True}
+        try:
+            listing = await call(v1.ListModelsRequest(model=model), **options)
+        except grpc.RpcError as failure:
+            raise self.connection.error(failure) from None
+        return [ModelInfo.of(info) for info in listing.models]
+
+    async def predict(
+        self, model: str, bars: Any, *, account: ArrayLike | None = None, **options: Any
+    ) -> Decision:
+        card = (await self.models(model))[0].card
+        question = await asyncio.to_thread(Question.about, model, card, bars, account, **options)
+        return decision_of(await self._ask(question))
+
+    async def decide(self, model: str, *arrays: ArrayLike, **fields: Any) -> Decision:
+        return decision_of(await self._ask(Question.of(model, *arrays, **fields)))
+
+    async def decide_many(self, questions: Iterable[Question]) -> list[Decision]:
+        return [decision_of(reply) for reply in await asyncio.gather(*map(self._ask, questions))]
+
+    def _open(self) -> Any:
+        if self._channel is None:
+            self._channel = self.connection.channel(grpc.aio)
+            self._senders = [asyncio.create_task(self._send()) for _ in range(STREAMS)]
+        return self._channel
+
+    def _ask(self, question: Question) -> asyncio.Future[Any]:
+        self._open()
+        loop = asyncio.get_running_loop()
+        call = Call(question, loop.create_future(), loop.time() + self.connection.timeout)
+        self._queue.put_nowait(call)
+        return call.reply
+
+    async def _send(self) -> None:
+        """Keeps one stream, with one message at a time on it, so that a late reply can reach no other call."""
+        open_stream, loop = method(self._channel.stream_stream, "DecideStream"), asyncio.get_running_loop()
+        stream: Any = None
+        calls: list[Call] = []
+        try:
+            while True:
+                calls = calls or [await self._queue.get()]
+                batch = self._pack(calls)
+                stream = stream or open_stream(metadata=self._metadata)
+                try:
+                    async with asyncio.timeout_at(calls[0].deadline):
+                        replies = await _exchange(stream, batch)
+                except (grpc.RpcError, TimeoutError) as error:
+                    stream.cancel()
+                    stream, failure = None, error if isinstance(error, grpc.RpcError) else None
+                    passing = failure is None or failure.code() in PASSING
+                    late = [call for call in calls if not passing or loop.time() + 2 * PAUSE > call.deadline]
+                    _fail(late, self.connection.error(failure))
+                    if calls := calls[len(late) :]:
+                        await asyncio.sleep(PAUSE)
+                else:
+                    for call, reply in zip(calls, replies, strict=False):
+                        if not call.reply.done():
+                            call.reply.set_result(reply)
+                    calls = calls[len(replies) :]
+        finally:
+            _fail(calls, _closed())
+
+    def _pack(self, calls: list[Call]) -> Any:
+        """A message of `calls`, to which it adds as many waiting ones as fit."""
+
+        def questions() -> Iterator[Question]:
+            yield from [call.question for call in calls]
+            while not self._queue.empty():
+                calls.append(self._queue.get_nowait())
+                yield calls[-1].question
+
+        return pack(questions())
+
+
+async def _exchange(stream: Any, batch: Any) -> Any:
+    # If the stream has ended, reading tells why.
+    with contextlib.suppress(asyncio.InvalidStateError, grpc.RpcError):
+        await stream.write(batch)
+    if (answer := await stream.read()) is grpc.aio.EOF:
+        raise grpc.aio.AioRpcError(
+            StatusCode.UNAVAILABLE, grpc.aio.Metadata(), grpc.aio.Metadata(), "stopping"
+        )
+    return answer.replies
+
+
+def _closed() -> ServerError:
+    return ServerError("The client was closed before the answer came.", StatusCode.CANCELLED)
+
+
+def _fail(calls: Iterable[Call], error: Exception) -> None:
+    for call in calls:
+        if not call.reply.done():
+            call.reply.set_exception(error)

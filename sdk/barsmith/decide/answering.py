@@ -1,0 +1,150 @@
+"""Many questions in one run of a model, with each distinct window checked and encoded once."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from barsmith.artifact.halts import Halt
+from barsmith.artifact.manifest import Card
+from barsmith.decide import checks
+from barsmith.decide.checks import Array
+from barsmith.decide.question import ACCOUNT_BYTES, BAR_BYTES, LIMIT_BYTES, VALUE_BYTES, Question, Repeats
+from barsmith.errors import BarsmithError, InputError
+from barsmith.market.clocks import DAY, LAST_DAY, Clock, clock, iso
+from barsmith.market.rollover import must_hold
+from barsmith.market.timeframes import timeframe_seconds
+from barsmith.signature import ACCOUNT_COLUMNS, BAR_COLUMNS, LIMIT_COLUMNS, Inputs, Outputs
+from barsmith_proto import v1
+
+
+class Answerer:
+    """One version of a model. `run` is `Model.run`, or something as good."""
+
+    def __init__(
+        self, card: Card, run: Callable[[Inputs], Outputs], name: str = "", version: int = 0
+    ) -> None:
+        self.card, self.run, self.name, self.version = card, run, name, version
+        self._clock, self._timeframe = clock(card.clock), timeframe_seconds(card.timeframe)
+        self._market, self._believable = (card.symbol.name, card.timeframe), checks.believable_prices(card)
+
+    def answer(self, questions: Sequence[Question], halt: Halt = Halt.NONE) -> list[Any]:
+        """For each question, a `DecideReply` or the error that refuses it."""
+        replies: list[Any] = [None] * len(questions)
+        by_clock: dict[str, list[int]] = {}
+        for row, question in enumerate(questions):
+            try:
+                by_clock.setdefault(self._admit(question).name, []).append(row)
+            except InputError as error:
+                replies[row] = error.with_traceback(None)
+        for name, rows in by_clock.items():
+            answers = self._isolating([questions[row] for row in rows], clock(name), halt)
+            for row, reply in zip(rows, answers, strict=True):
+                replies[row] = reply
+        return replies
+
+    def _admit(self, question: Question) -> Clock:
+        question.check_form()
+        zone = checks.checked_clock(*self._market, question.symbol, question.timeframe, question.clock)
+        if (count := len(question.bars) // BAR_BYTES) < self.card.window:
+            raise InputError(f"Too few bars: this model needs {self.card.window} closed bars, not {count}.")
+        return zone
+
+    def _isolating(self, questions: list[Question], zone: Clock, halt: Halt) -> list[Any]:
+        """A batch that fails is halved until the question at fault stands alone."""
+        try:
+            with np.errstate(invalid="ignore", over="ignore"):  # infinities are refused, not warned about
+                return self._together(questions, zone, halt)
+        except BarsmithError as error:
+            if len(questions) == 1:
+                return [error.with_traceback(None)]
+        half = len(questions) // 2
+        return self._isolating(questions[:half], zone, halt) + self._isolating(questions[half:], zone, halt)
+
+    def _together(self, questions: list[Question], zone: Clock, halt: Halt) -> list[Any]:
+        inputs, windows, counts = self._gather(questions)
+        checks.check_times(inputs.times, self._timeframe)
+        checks.check_bars(inputs.bars, inputs.times, self._believable)
+        checks.check_accounts(inputs.accounts, inputs.limits)
+        last = inputs.times[:, -1].tolist()
+        openings = [self._opening(one, last[window]) for one, window in zip(questions, windows, strict=True)]
+        holds = must_hold(np.array(openings), zone, self._timeframe).tolist()
+        if zone is not self._clock:
+            inputs = inputs._replace(times=zone.convert(inputs.times, self._clock))
+
+        outputs = self._halted(inputs, halt) if halt else self._run(inputs)
+        wanted = outputs.extras[:, 0]
+        declined = wanted * (abs(wanted) < inputs.limits[:, 2]) * ~outputs.orders[:, ::3].any(axis=1)
+        replies, stop = [], 0
+        for question, count, hold in zip(questions, counts, holds, strict=True):
+            start, stop = stop, stop + count
+            reply = v1.DecideReply(
+                name=self.name,
+                version=self.version,
+                orders=outputs.orders[start:stop].tobytes(),
+                support=outputs.support[start:stop].tobytes(),
+                declined_lots=declined[start:stop].tobytes(),
+                hold=hold,
+                halt=halt,
+            )
+            if question.with_extras:
+                reply.extras = outputs.extras[start:stop].tobytes()
+                reply.extra_names.extend(self.card.extras)
+            replies.append(reply)
+        return replies
+
+    def _gather(self, questions: list[Question]) -> tuple[Inputs, list[int], list[int]]:
+        """The model's inputs; and for each question, its window and how many accounts it has."""
+        length, repeats = self.card.window, Repeats()
+        bars: list[bytes] = []
+        times, windows, counts, limits = [], [], [], []
+        for question in questions:
+            its_bars, its_times = (
+                question.bars[-length * BAR_BYTES :],
+                question.times[-length * VALUE_BYTES :],
+            )
+            if (window := repeats.first(len(bars), its_bars, its_times)) == len(bars):
+                bars.append(its_bars)
+                times.append(its_times)
+            count = len(question.accounts) // ACCOUNT_BYTES
+            windows.append(window)
+            counts.append(count)
+            limits.append(question.limits * (count if len(question.limits) == LIMIT_BYTES else 1))
+        accounts = [question.accounts for question in questions]
+        inputs = Inputs(
+            np.frombuffer(b"".join(bars), "<f8").reshape(-1, length, len(BAR_COLUMNS)),
+            np.frombuffer(b"".join(times), "<i8").reshape(-1, length),
+            np.array(windows, np.int64).repeat(counts),
+            np.frombuffer(b"".join(accounts), "<f8").reshape(-1, len(ACCOUNT_COLUMNS)),
+            np.frombuffer(b"".join(limits), "<f8").reshape(-1, len(LIMIT_COLUMNS)),
+        )
+        return inputs, windows, counts
+
+    def _opening(self, question: Question, last: int) -> int:
+        opening = question.opening_time or last + self._timeframe
+        if not last < opening <= LAST_DAY * DAY:
+            raise InputError(
+                f"The opening time must be in seconds and follow the last bar, of {iso(last)}: "
+                "send closed bars only."
+            )
+        return opening
+
+    def _run(self, inputs: Inputs) -> Outputs:
+        try:
+            outputs = self.run(inputs)
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            raise checks.OutputError(f"The model failed: {str(error).strip().splitlines()[0]}") from error
+        checks.check_outputs(outputs, inputs.limits)
+        lots = outputs.orders[:, ::3]
+        np.minimum(lots, inputs.limits[:, 3:4], out=lots)  # seven steps of 0.01 are a hair over 0.07
+        return outputs
+
+    def _halted(self, inputs: Inputs, halt: Halt) -> Outputs:
+        """Orders that are safe for a client that overlooks the halt. The model has no say in them."""
+        count = len(inputs.accounts)
+        orders: Array = np.zeros((count, 2, 3))
+        if halt == Halt.HOLD:
+            sides = inputs.accounts[:, 1:].reshape(count, 2, -1)
+            levels, close = sides[:, :, 3:], inputs.bars[inputs.window, -1, 3][:, None, None]
+            orders[:, :, 0], orders[:, :, 1:] = sides[:, :, 0], abs(levels - close) * (levels > 0)
+        return Outputs(orders.reshape(count, -1), np.ones(count), np.zeros((count, len(self.card.extras))))

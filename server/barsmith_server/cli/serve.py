@@ -1,0 +1,69 @@
+import logging
+import signal
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import click
+
+from barsmith.cli.output import report
+from barsmith_server.settings import Settings
+
+METAVARS = {"host": "ADDRESS", "metrics_host": "ADDRESS", "device": "auto|cpu|cuda", "grace": "SECONDS"}
+METAVARS |= dict.fromkeys(("certificate", "key", "client_ca"), "FILE")
+
+
+def settings_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for name, field in reversed(Settings.model_fields.items()):
+        default = "" if field.default is None else f" Default: {field.default}."
+        flag, metavar = f"--{name.replace('_', '-')}", METAVARS.get(name, "N")
+        command = click.option(flag, metavar=metavar, help=f"{field.description}{default}")(command)
+    return command
+
+
+@click.command("serve")
+@settings_options
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print the address as one JSON object, and log in JSON."
+)
+def command(as_json: bool, **options: Any) -> None:
+    """Serve every model over gRPC, until Ctrl-C. Promotions, halts and tokens need no restart."""
+    from barsmith.client.connection import is_loopback
+    from barsmith_server import metrics
+    from barsmith_server.listening import address_of, checked_address
+    from barsmith_server.logs import log, log_to_stderr
+
+    settings = checked_address(
+        Settings.parse({key: value for key, value in options.items() if value is not None})
+    )
+    log_to_stderr(as_json)
+    stops: list[int] = []
+    with ExitStack() as stack:
+        for name in {"SIGINT", "SIGTERM", "SIGBREAK"} & set(dir(signal)):
+            number = getattr(signal, name)
+            stack.callback(signal.signal, number, signal.signal(number, lambda sent, _: stops.append(sent)))
+        workers = None
+        if settings.workers > 1:
+            from barsmith_server.workers import working
+
+            workers = stack.enter_context(working(settings, as_json))
+        else:
+            from barsmith_server.server import Server
+
+            stack.callback(Server(settings).stop)
+        result: dict[str, Any] = {"address": address_of(settings), "port": settings.port}
+        text = f"Serving on {result['address']}"
+        if settings.metrics_port is not None:
+            folder = workers.metrics_folder if workers else None
+            port = stack.enter_context(metrics.exposed(settings.metrics_host, settings.metrics_port, folder))
+            result["metrics_port"], text = port, f"{text}\nMetrics on port {port}"
+        if not (settings.key or is_loopback(settings.host)):
+            log("no_tls", logging.WARNING, reason="Tokens and accounts cross the network unencrypted.")
+        report(result, text, as_json)
+        while not stops:
+            if workers:
+                workers.replace_the_dead()
+            time.sleep(0.1)
+        log("draining", seconds=settings.grace)
+    log("stopped")

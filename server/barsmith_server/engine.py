@@ -1,0 +1,154 @@
+"""Batches in, replies out, whatever carried them."""
+
+import contextlib
+import logging
+import time
+from threading import Event, Thread
+from typing import Any
+
+from barsmith.artifact.halts import halt_of
+from barsmith.artifact.manifest import Card
+from barsmith.artifact.registry import LATEST, Registry, Version
+from barsmith.client.statuses import status_of
+from barsmith.decide.question import LONGEST_TEXT, Question, unpack
+from barsmith.errors import BarsmithError, CorruptError
+from barsmith.storage import home
+from barsmith_proto import v1
+from barsmith_server import metrics
+from barsmith_server.journal import Journal
+from barsmith_server.logs import Throttled, log
+from barsmith_server.settings import Settings
+from barsmith_server.shelf import Shelf
+
+REFRESH_SECONDS = 0.25
+LONGEST_REASON = 600  # a status must fit in a header
+
+
+class Engine:
+    def __init__(self, settings: Settings) -> None:
+        if settings.device == "cuda":
+            from barsmith_server.cuda import check_cuda
+
+            check_cuda()
+        self.registry = Registry()
+        self.shelf = Shelf(self.registry, settings.device, settings.max_models)
+        self.warn = Throttled()
+        size = settings.journal_mb * 1_000_000
+        self._journal = Journal(home().resolve(), size, settings.workers) if size else None
+        self._closing = Event()
+        self._watcher = Thread(target=self._watch, name="barsmith-swap", daemon=True)
+        self._watcher.start()
+
+    def close(self) -> None:
+        self._closing.set()
+        self._watcher.join()
+        if self._journal:
+            self._journal.close()
+
+    def preload(self) -> None:
+        """Load what aliases point at, so that the first burst does not wait. One bad model stops no other."""
+        for name in self.registry.names():
+            try:
+                for alias in self.registry.aliases(name):
+                    if len(self.shelf.followed()) < self.shelf.capacity:
+                        self.shelf.get(f"{name}@{alias}")
+            except (BarsmithError, OSError) as error:
+                log("load_failed", logging.ERROR, model=name, reason=str(error))
+
+    def decide(self, batch: Any) -> Any:
+        """The `BatchReply` to a `Batch`."""
+        began, questions = time.perf_counter(), unpack(batch)
+        by_model: dict[str, list[int]] = {}
+        for row, question in enumerate(questions):
+            by_model.setdefault(question.model, []).append(row)
+        replies: list[Any] = [None] * len(questions)
+        for model, rows in by_model.items():
+            for row, reply in zip(rows, self._answer(model, [questions[row] for row in rows]), strict=True):
+                if isinstance(reply, BarsmithError):
+                    reply = self._refusal(reply, questions[row])
+                elif self._journal:
+                    reply.id = self._journal.next_id()
+                replies[row] = reply
+        answer = v1.BatchReply(replies=replies)
+        if self._journal and any(reply.id for reply in replies):
+            try:
+                self._journal.write(batch, answer)
+            except OSError as error:  # a full disk must not stop trading
+                metrics.JOURNAL_FAILURES.inc()
+                self.warn("journal_failed", reason=str(error))
+        metrics.SECONDS.observe(time.perf_counter() - began)
+        return answer
+
+    def listing(self, model: str = "") -> list[Any]:
+        """A `ModelInfo` for one reference, or for every alias and latest version: always the one that answers."""
+        if model:
+            served = self.shelf.get(model)
+            return [self._info(served.version, served.card)]
+        infos = []
+        for name in self.registry.names():
+            for version in {*self._aliases(name).values()}:
+                with contextlib.suppress(CorruptError):
+                    infos.append(self._info(version, version.manifest.card))
+        return sorted(infos, key=lambda info: (info.name, info.version))
+
+    def _answer(self, model: str, questions: list[Question]) -> list[Any]:
+        try:
+            return self.shelf.get(model).answer(questions)
+        except BarsmithError as error:
+            return [error.with_traceback(None)] * len(questions)
+        except Exception:  # the other models in this batch still get their answers
+            log("fault", logging.ERROR, trace=True, model=model[:LONGEST_TEXT])
+            return [BarsmithError("The server failed on this model; its log has the cause.")] * len(questions)
+
+    def _refusal(self, error: BarsmithError, question: Question) -> Any:
+        status, reason = status_of(error), str(error)[:LONGEST_REASON]
+        metrics.REFUSALS.labels(status.name).inc()
+        self.warn(
+            "refused", model=question.model[:LONGEST_TEXT], label=question.label[:LONGEST_TEXT], reason=reason
+        )
+        return v1.DecideReply(error_code=status.value[0], error=reason)
+
+    def _aliases(self, name: str) -> dict[str, Version]:
+        followed, found = self.shelf.followed(), {}
+        with contextlib.suppress(BarsmithError):
+            found[LATEST] = self.registry.resolve(name)
+            for alias in self.registry.aliases(name):
+                found[alias] = self.registry.resolve(f"{name}@{alias}")
+        return {
+            alias: served.version if (served := followed.get(f"{name}@{alias}")) else version
+            for alias, version in found.items()
+        }
+
+    def _info(self, version: Version, card: Card) -> Any:
+        devices = {served.version: str(served.runner) for served in self.shelf.followed().values()}
+        specification = {
+            "digits",
+            "contract_size",
+            "min_lot",
+            "max_lot",
+            "lot_step",
+            "stops_level",
+            "profit_currency",
+        }
+        return v1.ModelInfo(
+            name=version.name,
+            version=version.number,
+            aliases=sorted(alias for alias, its in self._aliases(version.name).items() if its == version),
+            symbol=card.symbol.name,
+            timeframe=card.timeframe,
+            clock=card.clock,
+            bars=card.window,
+            extra_names=card.extras,
+            halt=halt_of(version.name, self.registry),
+            algorithm=card.algorithm,
+            card=card.model_dump_json(),
+            device=devices.get(version, ""),
+            **card.symbol.model_dump(include=specification),
+        )
+
+    def _watch(self) -> None:
+        while not self._closing.wait(REFRESH_SECONDS):
+            try:
+                self.shelf.refresh()
+            except Exception:  # or no promotion or rollback would ever be followed again
+                log("fault", logging.ERROR, trace=True)

@@ -1,0 +1,139 @@
+"""The latest decisions exactly as they were asked and answered, so that any of them can be replayed.
+
+Each process appends to a file of its own: a header, then for each message its time, two lengths, the `Batch`
+and the `BatchReply`. The oldest files are deleted to keep the folder within its size.
+"""
+
+import contextlib
+import itertools
+import os
+import secrets
+import struct
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from threading import Lock
+from typing import Any, BinaryIO, NamedTuple
+
+from google.protobuf.message import DecodeError
+
+from barsmith.decide.decision import Decision
+from barsmith.decide.question import Question, unpack
+from barsmith.errors import CorruptError, NotFoundError
+from barsmith_proto import v1
+
+JOURNAL_FORMAT = 1
+MAGIC = b"barsmith journal "
+HEADER = MAGIC + b"%d\n" % JOURNAL_FORMAT
+RECORD = struct.Struct("<dII")
+FILES_A_WORKER = 16
+
+
+class Journal:
+    def __init__(self, home: Path, limit: int, workers: int = 1) -> None:
+        self._folder, self._file_size = home / "journal", limit // (FILES_A_WORKER * workers)
+        self._kept = limit - self._file_size * workers  # leaves each worker's open file room to fill
+        self._writer, self._decisions, self._files = (
+            secrets.token_hex(4),
+            itertools.count(1),
+            itertools.count(1),
+        )
+        self._lock = Lock()
+        self._file: BinaryIO | None = None
+
+    def next_id(self) -> str:
+        return f"{self._writer}-{next(self._decisions)}"
+
+    def write(self, batch: Any, answer: Any) -> None:
+        """Hands the record to the operating system, so it outlives a server that is killed."""
+        asked, answered = batch.SerializeToString(), answer.SerializeToString()
+        record = b"".join((RECORD.pack(time.time(), len(asked), len(answered)), asked, answered))
+        with self._lock:
+            try:
+                if self._file_for(len(record)).write(record) != len(record):
+                    raise OSError("the disk is full")
+            except OSError:
+                self._close()  # nothing may follow half a record
+                raise
+
+    def close(self) -> None:
+        with self._lock:
+            self._close()
+
+    def _close(self) -> None:
+        file, self._file = self._file, None
+        if file:
+            file.close()
+
+    def _file_for(self, size: int) -> BinaryIO:
+        if self._file:
+            state = os.fstat(self._file.fileno())
+            if (
+                state.st_nlink and state.st_size + size <= self._file_size
+            ):  # another worker may have pruned it
+                return self._file
+            self._close()
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._prune()
+        self._file = (self._folder / f"{self._writer}-{next(self._files):08}.journal").open("xb", buffering=0)
+        self._file.write(HEADER)
+        return self._file
+
+    def _prune(self) -> None:
+        total = 0
+        for path, size in _newest_first(self._folder):
+            total += size
+            if total > self._kept:
+                with contextlib.suppress(OSError):  # Windows keeps a file that someone has open
+                    path.unlink()
+
+
+class Entry(NamedTuple):
+    time: float
+    question: Question
+    decision: Decision
+
+
+def entries(home: Path, writer: str = "") -> Iterator[Entry]:
+    """Every decision that is still kept, or those of one process."""
+    for path, _ in reversed(_newest_first(home / "journal")):
+        if path.name.startswith(writer):
+            with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+                yield from _read(file, path)
+
+
+def find(home: Path, decision: str) -> Entry:
+    for entry in entries(home, decision.partition("-")[0]):
+        if entry.decision.id == decision:
+            return entry
+    raise NotFoundError(f"The journal holds no decision {decision!r}; it keeps only the latest.")
+
+
+def _read(file: BinaryIO, path: Path) -> Iterator[Entry]:
+    """Stops where a crash cut the file short."""
+    header, size = file.read(len(HEADER)), os.fstat(file.fileno()).st_size
+    if header != HEADER and header.startswith(MAGIC) and len(header) == len(HEADER):
+        raise CorruptError(f"{path} has a format that needs a newer Barsmith.")
+    while header == HEADER and file.tell() + RECORD.size <= size:
+        moment, asked, answered = RECORD.unpack(file.read(RECORD.size))
+        if file.tell() + asked + answered > size:
+            return
+        try:
+            batch, answer = (
+                v1.Batch.FromString(file.read(asked)),
+                v1.BatchReply.FromString(file.read(answered)),
+            )
+        except DecodeError:
+            return
+        for question, reply in zip(unpack(batch), answer.replies, strict=False):
+            if reply.id:
+                yield Entry(moment, question, Decision(reply))
+
+
+def _newest_first(folder: Path) -> list[tuple[Path, int]]:
+    files = []
+    for path in folder.glob("*.journal"):
+        with contextlib.suppress(FileNotFoundError):
+            state = path.stat()
+            files.append((state.st_mtime_ns, path, state.st_size))
+    return [(path, size) for _, path, size in sorted(files, reverse=True)]

@@ -1,0 +1,53 @@
+"""Structured logs: an event and its fields on one line. Values are JSON, so a client's text stays text."""
+
+import json
+import logging
+import time
+from datetime import UTC, datetime
+
+LOGGER = logging.getLogger("barsmith.server")
+LOGGER.addHandler(logging.NullHandler())
+
+
+def log(event: str, level: int = logging.INFO, *, trace: bool = False, **fields: object) -> None:
+    LOGGER.log(level, event, exc_info=trace, extra={"fields": fields})
+
+
+class Throttled:
+    """Warnings that clients can cause: a few a second, with a count of those left out."""
+
+    def __init__(self, a_second: int = 5) -> None:
+        self._most, self._second, self._count, self._skipped = a_second, 0, 0, 0
+
+    def __call__(self, event: str, **fields: object) -> None:
+        if (second := int(time.monotonic())) != self._second:
+            self._second, self._count = second, 0
+        self._count += 1
+        if self._count > self._most:
+            self._skipped += 1
+            return
+        skipped, self._skipped = self._skipped, 0
+        log(event, logging.WARNING, trace=False, **fields, **({"skipped": skipped} if skipped else {}))
+
+
+class Lines(logging.Formatter):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        moment = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        head = {"time": moment, "level": record.levelname.lower(), "event": record.getMessage()}
+        fields = dict(getattr(record, "fields", {}))
+        if record.exc_info:
+            fields["trace"] = self.formatException(record.exc_info)
+        if self._as_json:
+            return json.dumps(head | {"process": record.process} | fields, default=str)
+        return " ".join([*head.values(), *(f"{k}={json.dumps(v, default=str)}" for k, v in fields.items())])
+
+
+def log_to_stderr(as_json: bool) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(Lines(as_json))
+    LOGGER.handlers, LOGGER.propagate = [handler], False
+    LOGGER.setLevel(logging.INFO)

@@ -1,0 +1,160 @@
+"""The Open Inference Protocol: the artifact's own tensors, through the same checks, halt and journal."""
+
+import math
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from barsmith.artifact.manifest import Card
+from barsmith.artifact.registry import LIVE
+from barsmith.client.statuses import decision_of
+from barsmith.decide.question import MOST_QUESTIONS, Question
+from barsmith.errors import BarsmithError, InputError
+from barsmith.signature import ACCOUNT_COLUMNS, BAR_COLUMNS, LIMIT_COLUMNS, ORDER_COLUMNS, Inputs
+from barsmith_proto import inference, v1
+from barsmith_server.engine import Engine
+
+DTYPES = {"FP64": "<f8", "INT64": "<i8", "BOOL": "?"}
+Tensors = dict[str, tuple[str, tuple[int, ...]]]
+
+
+def input_tensors(bars: int) -> Tensors:
+    return {
+        "bars": ("FP64", (-1, bars, len(BAR_COLUMNS))),
+        "times": ("INT64", (-1, bars)),
+        "window": ("INT64", (-1,)),
+        "accounts": ("FP64", (-1, len(ACCOUNT_COLUMNS))),
+        "limits": ("FP64", (-1, len(LIMIT_COLUMNS))),
+    }
+
+
+def output_tensors(card: Card) -> Tensors:
+    return {
+        "orders": ("FP64", (-1, len(ORDER_COLUMNS))),
+        "support": ("FP64", (-1,)),
+        "extras": ("FP64", (-1, len(card.extras))),
+        "hold": ("BOOL", (-1,)),
+    }
+
+
+class Inference:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def ServerLive(self, _: Any) -> Any:
+        return inference.ServerLiveResponse(live=True)
+
+    def ServerReady(self, _: Any) -> Any:
+        return inference.ServerReadyResponse(ready=True)
+
+    def ServerMetadata(self, _: Any) -> Any:
+        return inference.ServerMetadataResponse(name="barsmith", version=version("barsmith"))
+
+    def ModelReady(self, request: Any) -> Any:
+        try:
+            self._engine.shelf.get(_reference(request.name, request.version))
+        except BarsmithError:
+            return inference.ModelReadyResponse(ready=False)
+        return inference.ModelReadyResponse(ready=True)
+
+    def ModelMetadata(self, request: Any) -> Any:
+        served = self._engine.shelf.get(_reference(request.name, request.version))
+        inputs, outputs = (
+            [
+                {"name": name, "datatype": datatype, "shape": shape}
+                for name, (datatype, shape) in tensors.items()
+            ]
+            for tensors in (input_tensors(served.card.window), output_tensors(served.card))
+        )
+        return inference.ModelMetadataResponse(
+            name=served.version.name,
+            versions=[str(served.version.number)],
+            platform="onnx_onnxv1",
+            inputs=inputs,
+            outputs=outputs,
+            properties=_market(served.card) | {"card": served.card.model_dump_json()},
+        )
+
+    def ModelInfer(self, request: Any) -> Any:
+        model = _reference(request.model_name, request.model_version)
+        card, inputs = self._engine.shelf.get(model).card, _inputs(request)
+        offered = output_tensors(card)
+        wanted = [output.name for output in request.outputs] or list(offered)
+        if not set(wanted) <= offered.keys() or len(wanted) > len(offered):
+            raise InputError(f"The outputs are {', '.join(offered)}.")
+        fields: dict[str, Any] = _market(card) | {"label": ""}
+        fields |= {key: request.parameters[key].string_param for key in fields if key in request.parameters}
+
+        batch, rows = v1.Batch(), []
+        for window in np.unique(inputs.window):
+            rows.append(own := np.flatnonzero(inputs.window == window))
+            arrays = inputs.bars[window], inputs.times[window], inputs.accounts[own], inputs.limits[own]
+            batch.requests.add(**Question.of(model, *arrays, extras=True, **fields)._asdict())
+        decisions = [decision_of(reply) for reply in self._engine.decide(batch).replies]
+        parts = [(*one.outputs, np.full(len(one.support), one.hold)) for one in decisions]
+        order = np.concatenate(rows).argsort()
+        found = {
+            name: np.concatenate(each)[order]
+            for name, each in zip(offered, zip(*parts, strict=True), strict=True)
+        }
+
+        first = decisions[0]
+        response = inference.ModelInferResponse(
+            model_name=first.name, model_version=str(first.version), id=request.id
+        )
+        response.parameters["halt"].string_param = first.halt.name.lower()
+        for name in wanted:
+            datatype, values = offered[name][0], found[name]
+            tensor = response.outputs.add(name=name, datatype=datatype, shape=values.shape)
+            if request.raw_input_contents:
+                response.raw_output_contents.append(values.tobytes())
+            else:
+                _contents(tensor).extend(values.ravel().tolist())
+        return response
+
+
+def _reference(name: str, tag: str) -> str:
+    return name if "@" in name and not tag else f"{name}@{tag or LIVE}"
+
+
+def _market(card: Card) -> dict[str, str]:
+    return {"symbol": card.symbol.name, "timeframe": card.timeframe, "clock": card.clock}
+
+
+def _contents(tensor: Any) -> Any:
+    return getattr(tensor.contents, f"{tensor.datatype.lower()}_contents")
+
+
+def _inputs(request: Any) -> Inputs:
+    raw = list(request.raw_input_contents) or [None] * len(request.inputs)
+    if sorted(tensor.name for tensor in request.inputs) != sorted(Inputs._fields) or len(raw) != len(
+        Inputs._fields
+    ):
+        raise InputError(f"The inputs are {', '.join(Inputs._fields)}, each given once.")
+    inputs = Inputs(
+        **{one.name: _array(one, content) for one, content in zip(request.inputs, raw, strict=True)}
+    )
+    if not 0 < len(inputs.bars) <= MOST_QUESTIONS or inputs.bars.shape[:2] != inputs.times.shape:
+        raise InputError(f"Bars and times must hold the same windows, from 1 to {MOST_QUESTIONS:,} of them.")
+    if not len(inputs.window) == len(inputs.accounts) == len(inputs.limits) > 0:
+        raise InputError("The inputs window, accounts and limits need a row for each account.")
+    if inputs.window.min() < 0 or inputs.window.max() >= len(inputs.bars):
+        raise InputError(f"The input window must hold numbers from 0 to {len(inputs.bars) - 1}.")
+    return inputs
+
+
+def _array(tensor: Any, raw: bytes | None) -> NDArray[Any]:
+    datatype, shape = input_tensors(bars=-1)[tensor.name]
+    fits = len(tensor.shape) == len(shape) and all(
+        size > 0 and wanted in (-1, size) for size, wanted in zip(tensor.shape, shape, strict=True)
+    )
+    if tensor.datatype != datatype or not fits:
+        raise InputError(
+            f"The input {tensor.name} must be {datatype}, of the shape {list(shape)}, and not empty."
+        )
+    content = np.array(_contents(tensor), DTYPES[datatype]).tobytes() if raw is None else raw
+    if len(content) != math.prod(tensor.shape) * np.dtype(DTYPES[datatype]).itemsize:
+        raise InputError(f"The contents of the input {tensor.name} do not fill its shape.")
+    return np.frombuffer(content, DTYPES[datatype]).reshape(tensor.shape)

@@ -1,0 +1,85 @@
+"""Bearer tokens. `tokens.json` holds only their hashes; while it exists, every call needs one."""
+
+import json
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from barsmith.config import suggest
+from barsmith.errors import CorruptError, InputError, NotFoundError
+from barsmith.storage import checked_name, read_versioned, sha256, write_atomically
+
+TOKENS_FORMAT = 1
+Stored = dict[str, dict[str, str]]
+
+
+def new_token() -> str:
+    return f"bsm_{secrets.token_hex(24)}"
+
+
+class Tokens:
+    def __init__(self, home: Path) -> None:
+        self.path = home / "tokens.json"
+
+    def read(self) -> Stored:
+        try:
+            stored = read_versioned(self.path.read_bytes(), TOKENS_FORMAT, str(self.path))["tokens"]
+            return {
+                name: {key: str(one[key]) for key in ("sha256", "created")} for name, one in stored.items()
+            }
+        except FileNotFoundError:
+            return {}
+        except (KeyError, TypeError, AttributeError):
+            raise CorruptError(f"{self.path} is damaged: it holds no list of tokens.") from None
+
+    def create(self, name: str) -> str:
+        checked_name(name, "token")
+        token = new_token()
+        with self._editing() as stored:
+            if name in stored:
+                raise InputError(f"There is already a token '{name}'; revoke it first.")
+            stored[name] = {
+                "sha256": sha256(token.encode()),
+                "created": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+            }
+        return token
+
+    def revoke(self, name: str) -> None:
+        """Revoking the last one locks the server rather than opening it."""
+        with self._editing() as stored:
+            if stored.pop(name, None) is None:
+                raise NotFoundError(f"There is no token '{name}'{suggest(name, stored)}")
+
+    @contextmanager
+    def _editing(self) -> Iterator[Stored]:
+        from filelock import FileLock
+
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.path.with_name(".tokens.lock")):
+            stored = self.read()
+            yield stored
+            write_atomically(self.path, json.dumps({"format": TOKENS_FORMAT, "tokens": stored}, indent=1))
+
+
+class Gate:
+    """Looks at the file on every call, so a revoked token fails at once. When in doubt, it stays shut."""
+
+    def __init__(self, tokens: Tokens, always: bool) -> None:
+        self.own_token = new_token()  # for clients in the server's own process
+        self._tokens, self._always = tokens, always
+        self._known: tuple[object, set[str]] = (None, set())
+
+    def admits(self, metadata: Iterable[tuple[str, str | bytes]]) -> bool:
+        try:
+            file = self._tokens.path.stat()
+            if (stamp := (file.st_ino, file.st_mtime_ns, file.st_size)) != self._known[0]:
+                hashes = {one["sha256"] for one in self._tokens.read().values()}
+                self._known = stamp, hashes | {sha256(self.own_token.encode())}
+        except FileNotFoundError:
+            return not self._always
+        except (OSError, CorruptError):
+            return False
+        scheme, _, token = str(dict(metadata).get("authorization", "")).partition(" ")
+        return scheme.lower() == "bearer" and sha256(token.strip().encode(errors="replace")) in self._known[1]
