@@ -49,7 +49,7 @@ class Graph:
             padded[: len(array)] = array
             value.update_inplace(padded)
         self._session.run_with_iobinding(self._binding)
-        return Outputs(*(value.numpy()[: len(inputs.accounts)] for value in self._outputs))
+        return Outputs(*(value.numpy()[: len(inputs.accounts)].copy() for value in self._outputs))
 
 
 class OnGpuThread:

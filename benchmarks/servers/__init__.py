@@ -1,0 +1,1 @@
+"""What the serving benchmarks share: the load, the servers, and the callers that drive them."""

@@ -1,0 +1,71 @@
+"""The model that is served, and the windows and accounts that it is asked about."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from barsmith import Model, Registry, simulated_bars
+from barsmith.artifact.manifest import Provenance
+from barsmith.artifact.registry import MODEL_FILE
+from barsmith.client import Question
+from barsmith.market.bars import Bars
+from barsmith.signature import Inputs, flat_account
+
+NAME = "bench"
+MODEL = f"{NAME}@live"
+WINDOWS = 1024
+TRAINING = (  # briefly, and with no bar to pass, so that the file is as large as a default one gets
+    "import barsmith; barsmith.train('td3', barsmith.simulated_bars(3000, strength=0.3), name='bench', "
+    "steps=250, device='cpu', progress=False, settings={'min_evidence': -1e9})"
+)
+
+
+@contextmanager
+def scratch_home(file: Path | None) -> Iterator[tuple[Path, Model]]:
+    """A Barsmith home with `MODEL` in it: an exported EURUSD H1 file, or a new default TD3."""
+    with tempfile.TemporaryDirectory(prefix="barsmith-benchmark-") as folder:
+        os.environ["BARSMITH_HOME"] = folder
+        registry = Registry()
+        if file:
+            model = Model(file.read_bytes())
+            registry.publish(NAME, {MODEL_FILE: model.content}, model.card, Provenance())
+        else:
+            subprocess.run([sys.executable, "-c", TRAINING], check=True)  # keeps torch out of the callers
+        version = registry.resolve(NAME)
+        registry.promote(version)
+        yield Path(folder), Model(version.read(), version)
+
+
+def distinct_windows(model: Model, count: int = WINDOWS) -> Inputs:
+    """One account on each. The server remembers nothing between runs, so going round them again gains nothing."""
+    length = model.card.window
+    bars = Bars.of(simulated_bars(length + count, seed=1))
+    values, times = bars.windows(np.arange(length, length + count), length, model.clock)
+    accounts = flat_account(10_000) * np.random.default_rng(0).uniform(1, 2, (count, 1))
+    return Inputs(
+        values, times, np.arange(count), accounts, np.tile([1e-5, 1, 0.01, 500, 0.01, 0], (count, 1))
+    )
+
+
+def select(inputs: Inputs, windows: int, accounts: int, first: int = 0) -> Inputs:
+    """Some accounts, dealt in turn to some windows."""
+    used, rows = slice(first, first + windows), slice(first, first + accounts)
+    which = np.arange(accounts) % windows
+    return Inputs(inputs.bars[used], inputs.times[used], which, inputs.accounts[rows], inputs.limits[rows])
+
+
+def market(model: Model) -> dict[str, str]:
+    return {"symbol": model.card.symbol.name, "timeframe": model.card.timeframe, "clock": model.card.clock}
+
+
+def one_question_each(model: Model, inputs: Inputs) -> list[Question]:
+    return [
+        Question.of(MODEL, inputs.bars[window], inputs.times[window], account, limits, **market(model))
+        for window, account, limits in zip(*inputs[2:], strict=True)
+    ]
