@@ -1,8 +1,11 @@
 import click
 
-from barsmith.cli.models import aliases, halting, listing, moving
+from barsmith.cli.models import aliases, halting, listing, moving, triton
 
 
-@click.group("models", commands=[*listing.COMMANDS, *aliases.COMMANDS, *halting.COMMANDS, *moving.COMMANDS])
+@click.group(
+    "models",
+    commands=[*listing.COMMANDS, *aliases.COMMANDS, *halting.COMMANDS, *moving.COMMANDS, *triton.COMMANDS],
+)
 def command() -> None:
     """List, promote, roll back, verify and move versions. MODEL is NAME, NAME@3 or NAME@ALIAS."""
