@@ -5,14 +5,16 @@ import json
 import os
 import re
 import secrets
+import time
 import tomllib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from barsmith.errors import CorruptError, InputError
 
+RUN_FILE = "run.json"
 NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,62}[A-Za-z0-9])?")
 WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
@@ -31,6 +33,12 @@ def checked_name(name: str, kind: str = "model") -> str:
     return name
 
 
+def runs_of(name: str) -> list[Path]:
+    """The folders of a model's training runs, oldest first."""
+    files = (home() / "runs" / checked_name(name)).glob(f"*/{RUN_FILE}")
+    return [file.parent for file in sorted(files, key=lambda file: file.stat().st_mtime_ns)]
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch path that becomes `path`, whole, if the block succeeds."""
@@ -40,6 +48,11 @@ def replacing(path: Path) -> Iterator[Path]:
         yield scratch
         with scratch.open("r+b") as written:
             os.fsync(written.fileno())
+        for wait in (0.01, 0.05, 0.25, 1.0):  # Windows refuses while anyone is reading the old file
+            with suppress(PermissionError):
+                scratch.replace(path)
+                return
+            time.sleep(wait)
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """A policy becomes a checked ONNX file, and that file a version."""
 
+import copy
 from collections.abc import Sequence
 from importlib import metadata
 from typing import Any
@@ -27,7 +28,7 @@ def build_model(
     sizing: SizingConfig,
     seen: Sequence[Period] | None,
 ) -> Model:
-    """Export a policy and prove the file against it. The policy ends up on the CPU, in evaluation mode."""
+    """Export a policy and prove the file against it."""
     card = Card(
         algorithm=algorithm,
         symbol=market.symbol,
@@ -38,7 +39,7 @@ def build_model(
         sizing=sizing,
         seen=None if seen is None else tuple(seen),
     )
-    sizer = Sizing(sizing)
+    policy, sizer = copy.deepcopy(policy), Sizing(sizing)  # the caller's stays on its device
     halves = MarketHalf(policy, sizer).cpu().eval(), AccountHalf(policy, sizer).cpu().eval()
     model = Model(to_onnx(*halves, card, sample_inputs(market, window, windows=3, accounts=5)))
     check_parity(model, *halves, market)

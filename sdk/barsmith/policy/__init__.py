@@ -6,7 +6,7 @@ from barsmith.lazy import exports
 
 if TYPE_CHECKING:
     from barsmith.policy.averages import Average as Average
-    from barsmith.policy.encoders import input_lasso as input_lasso
+    from barsmith.policy.encoders import SparseMlp as SparseMlp
     from barsmith.policy.encoders import penalty_of as penalty_of
     from barsmith.policy.features import Feature as Feature
     from barsmith.policy.networks import TwinMlp as TwinMlp

@@ -4,6 +4,8 @@ Any `nn.Module` built as `Encoder(config, layout)` will do. One that defines `pe
 regularised; the rest get weight decay.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -18,22 +20,35 @@ def penalty_of(encoder: nn.Module) -> Tensor | float:
     return sum((weight.square().sum() for weight in encoder.parameters() if weight.dim() > 1), 0.0)
 
 
-def input_lasso(layers: nn.Sequential) -> Tensor | float:
-    """A group lasso on the first layer, which drops whole inputs: most of them are noise."""
-    first = next((layer for layer in layers if isinstance(layer, nn.Linear)), None)
-    return 0.0 if first is None else (first.weight.square().sum(0) + 1e-10).sqrt().sum()
+class SparseMlp(nn.Module):
+    """Dense layers under a group lasso, which drops whole inputs: most of them are noise.
 
+    An input from `ages[k]` bars ago starts smaller and pays more, since recent bars usually say more.
+    """
 
-class MlpEncoder(nn.Module):
-    def __init__(self, config: MlpConfig, layout: Layout) -> None:
+    prices: Tensor
+
+    def __init__(self, ages: Tensor, hidden: Sequence[int]) -> None:
         super().__init__()
-        self.layers = mlp(layout.width, config.hidden)
+        self.layers = mlp(len(ages), hidden)
+        self.register_buffer("prices", 1 + ages.log1p() / 2)
+        if hidden:
+            self.first.data /= self.prices
+
+    @property
+    def first(self) -> Tensor:
+        return self.layers[0].weight  # type: ignore[return-value]
 
     def forward(self, observation: Tensor) -> Tensor:
-        return self.layers(observation)
+        return self.layers(observation)  # type: ignore[no-any-return]
 
     def penalty(self) -> Tensor | float:
-        return input_lasso(self.layers)
+        return ((self.first.square().sum(0) + 1e-10).sqrt() * self.prices).sum() if self.layers else 0.0
+
+
+class MlpEncoder(SparseMlp):
+    def __init__(self, config: MlpConfig, layout: Layout) -> None:
+        super().__init__(_ages(layout.history, len(layout.per_bar), len(layout.per_window)), config.hidden)
 
 
 class ConvEncoder(nn.Module):
@@ -49,7 +64,9 @@ class ConvEncoder(nn.Module):
             nn.Linear(config.filters, config.filters),
             nn.LeakyReLU(),
         )
-        self.layers = mlp((layout.history - 1) * config.filters + len(layout.per_window), config.hidden)
+        self.layers = SparseMlp(
+            _ages(layout.history - 1, config.filters, len(layout.per_window)), config.hidden
+        )
 
     def forward(self, observation: Tensor) -> Tensor:
         series = self.layout.series(observation)
@@ -57,4 +74,8 @@ class ConvEncoder(nn.Module):
         return self.layers(torch.cat([maps.flatten(1), self.layout.context(observation)], dim=1))
 
     def penalty(self) -> Tensor | float:
-        return input_lasso(self.convolutions) + input_lasso(self.layers)
+        return penalty_of(self.convolutions) / 2 + self.layers.penalty()
+
+
+def _ages(bars: int, per_bar: int, others: int) -> Tensor:
+    return torch.cat([torch.arange(bars - 1.0, -1, -1).repeat_interleave(per_bar), torch.zeros(others)])

@@ -25,8 +25,9 @@ class TwinMlp(nn.Module):
             self.weights.append(torch.empty(copies, before, after).uniform_(-bound, bound))
             self.biases.append(torch.empty(copies, 1, after).uniform_(-bound, bound))
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = x.expand(len(self.weights[0]), -1, -1)
+    def forward(self, x: Tensor, first_only: bool = False) -> Tensor:
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            x = torch.baddbmm(bias, x.relu_() if depth else x, weight)
+            if first_only:
+                weight, bias = weight[:1], bias[:1]
+            x = torch.baddbmm(bias, x.relu_() if depth else x.expand(len(weight), -1, -1), weight)
         return x

@@ -1,12 +1,13 @@
 """From a window to the flat, standardised observation that encoders take."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from barsmith.errors import PluginError
+from barsmith.errors import InputError, PluginError
 from barsmith.policy.features import Feature
 from barsmith.policy.window import Window
 
@@ -53,6 +54,9 @@ class Observer(nn.Module):
         self.register_buffer("mean", torch.zeros(self.layout.width))
         self.register_buffer("deviation", torch.ones(self.layout.width))
 
+    def named_features(self) -> Iterator[tuple[str, Any]]:
+        return zip(self.names, self.features, strict=True)
+
     def values(self, name: str, feature: Feature, bars: Window) -> Tensor:
         """One feature: [windows, history, values] if it is per bar, else [windows, values]."""
         values: Tensor = feature(bars).float()
@@ -69,8 +73,7 @@ class Observer(nn.Module):
 
     def raw(self, bars: Window) -> Tensor:
         found: dict[bool, list[Tensor]] = {True: [], False: []}
-        for name, feature in zip(self.names, self.features, strict=True):
-            assert isinstance(feature, Feature)
+        for name, feature in self.named_features():
             found[feature.per_bar].append(self.values(name, feature, bars))
         series = [torch.cat(found[True], dim=2).flatten(1)] if found[True] else []
         return torch.cat(series + found[False], dim=1)
@@ -81,8 +84,16 @@ class Observer(nn.Module):
         self.mean.copy_(mean)
         self.deviation.copy_(deviation.where(deviation > 1e-6 * (1 + mean.abs()), 1e30))
 
+    def adopt(self, stored: Mapping[str, Tensor], source: str) -> None:
+        """Take another model's scale, so that its weights keep their meaning."""
+        if stored["mean"].shape != self.mean.shape or stored.keys() != self.state_dict().keys():
+            raise InputError(
+                f"{source} observes {len(stored['mean'])} values, but these features and history give {len(self.mean)}."
+            )
+        self.load_state_dict(stored)
+
     def scale(self, raw: Tensor) -> Tensor:
-        return ((raw - self.mean) / self.deviation).clamp(-CLIP, CLIP)
+        return (raw - self.mean).div_(self.deviation).clamp_(-CLIP, CLIP)
 
     def forward(self, bars: Window) -> Tensor:
         return self.scale(self.raw(bars))

@@ -54,8 +54,12 @@ class Sizing(nn.Module):
 
     def exposure(self, action: Tensor) -> Tensor:
         """[..., 1]: signed."""
-        buy, sell = self.exposures(action).split(1, dim=-1)
-        return buy - sell
+        if self.config.both_sides:
+            buy, sell = self.exposures(action).split(1, dim=-1)
+            return buy - sell
+        buy, _, buy_stop, sell, _, sell_stop = action.split(1, dim=-1)  # fewer kernels in every update
+        net = buy - sell
+        return net / self._halved_leverage(torch.where(net > 0, buy_stop, sell_stop))
 
     def _halved_leverage(self, stop: Tensor) -> Tensor | float:
         """Twice the ratio of a stop's distance to the nearest one: a wider stop buys fewer lots."""

@@ -4,9 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
 
-from barsmith.config import Config
 from barsmith.signature import ACCOUNT_COLUMNS
 
 Array = NDArray[np.float64]
@@ -39,11 +37,6 @@ class Reward:
 
     def __call__(self, outcome: Outcome) -> Array:
         raise NotImplementedError
-
-
-class EquityRewardConfig(Config):
-    idle_penalty: float = Field(default=0, ge=0)
-    """Charged for each bar spent flat, in units of the money at risk. It pushes a policy to trade."""
 
 
 class EquityReward(Reward):

@@ -9,7 +9,7 @@ from barsmith.errors import InputError
 from barsmith.market.market import Market
 from barsmith.signature import ORDER_COLUMNS, SIDES, flat_account
 from barsmith.sim import records
-from barsmith.sim.steps import replay_all, step_all
+from barsmith.sim.steps import replay_all, step_all, step_through_rollover
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,7 +28,7 @@ class Simulator:
     def __init__(self, market: Market, starts: ArrayLike | None = None, *, log: bool = False) -> None:
         self.market = market
         self._tape, self._rules = records.tape(market), records.rules(market)
-        self._logging = log
+        self._logging, self._decisions = log, np.flatnonzero(self._tape["hold"] == 0)
         self._limits = market.limits()
         self._tick_values = self._tape["rate"] * market.symbol.point * market.symbol.contract_size
         self.reset([market.first] if starts is None else starts)
@@ -42,14 +42,18 @@ class Simulator:
         self._certain = np.ones(count)
         self.bar: NDArray[np.int64] = self._state["bar"]
         self.accounts: Array = np.tile(flat_account(self.market.terms.deposit), (count, 1))
-        self.restart(np.arange(count), starts)
+        self._place(np.arange(count), starts)
 
     def restart(self, which: ArrayLike, starts: ArrayLike) -> None:
         """Replace some accounts with fresh ones."""
-        rows, bars = np.asarray(which), np.asarray(starts)
+        rows = np.asarray(which)
+        self._state[rows] = np.zeros((), records.ACCOUNT)
+        self._place(rows, starts)
+
+    def _place(self, rows: NDArray[np.int64], starts: ArrayLike) -> None:
+        bars = np.asarray(starts)
         if bars.size and not 0 <= bars.min() <= bars.max() < len(self._tape):
             raise InputError("An episode must start on one of the market's bars.")
-        self._state[rows] = np.zeros((), records.ACCOUNT)
         self._state["balance"][rows], self._state["day"][rows] = self.market.terms.deposit, -(2**62)
         self.bar[rows] = bars
         self.accounts = self.accounts.copy()
@@ -71,12 +75,28 @@ class Simulator:
 
     def step(self, orders: Array, support: Array | None = None) -> Array:
         """Trade one bar. Returns each account's equity at that bar's close."""
-        self.accounts, at_close = self._step(self._state, orders, support, self._log)
+        orders, support = _checked(orders, self._state.shape), self._certain if support is None else support
+        assert len(support) == len(orders)
+        self.accounts, at_close = self.accounts.copy(), self.accounts[:, 0].copy()
+        step_all(self._state, self._rules, self._tape, orders, support, self._log, self.accounts, at_close)
         return at_close
 
-    def price(self, orders: Array) -> Array:
-        """The accounts as they would be one bar on, had they sent these orders. Nothing moves."""
-        return self._step(self._state.copy(), orders, None, NO_LOG)[0]
+    def until_next_decision(self, orders: Array, *, keep: bool = True) -> tuple[Array, NDArray[np.int64]]:
+        """Trade one bar and any rollover after it. Returns the accounts then, and the bars that they wait at.
+
+        With `keep=False` nothing moves, so any number of orders can be priced from one state.
+        """
+        # Copied as bytes, which is many times quicker than field by field.
+        state = self._state if keep else self._state.view(np.uint8).copy().view(records.ACCOUNT)
+        orders, seen = _checked(orders, state.shape), np.empty_like(self.accounts)
+        step_through_rollover(state, self._rules, self._tape, orders, self._log if keep else NO_LOG, seen)
+        if keep:
+            self.accounts = seen
+        return seen, state["bar"].copy()
+
+    def next_decision(self, bars: ArrayLike) -> NDArray[np.int64]:
+        """The first bar, at or after each of these, that does not open in the rollover."""
+        return np.asarray(self._decisions.take(self._decisions.searchsorted(np.asarray(bars)), mode="clip"))
 
     def replay(self, orders: Array) -> Array:
         """Trade `orders[account, bar]` in parallel. Returns equity at each close; `accounts` is not kept."""
@@ -104,17 +124,6 @@ class Simulator:
                 "reason": np.array(records.REASONS)[log["reason"]],
             }
         )
-
-    def _step(
-        self, state: NDArray[np.void], orders: Array, support: Array | None, log: NDArray[np.void]
-    ) -> tuple[Array, Array]:
-        seen, at_close = self.accounts.copy(), self.accounts[:, 0].copy()
-        support = self._certain if support is None else support
-        assert len(support) == len(state)
-        step_all(
-            state, self._rules, self._tape, _checked(orders, (len(state),)), support, log, seen, at_close
-        )
-        return seen, at_close
 
 
 def _checked(orders: Array, rows: tuple[int, ...]) -> Array:

@@ -116,6 +116,17 @@ def step_all(
             observe(account, rules[0], bar, bar.open, seen[index])
 
 
+@compiled
+def step_through_rollover(accounts: Any, rules: Any, tape: Any, orders: Any, log: Any, seen: Any) -> None:
+    """As `step_all`, but each account goes on to the next bar at which it may trade."""
+    for index in range(len(accounts)):
+        account, start = accounts[index], accounts[index].bar
+        while account.bar < len(tape) and (account.bar == start or tape[account.bar].hold):
+            step(account, rules[0], tape, orders[index], 1.0, log)
+        bar = tape[min(account.bar, len(tape) - 1)]
+        observe(account, rules[0], bar, bar.open, seen[index])
+
+
 @njit(cache=True, parallel=True)
 def replay_all(accounts: Any, rules: Any, tape: Any, orders: Any, log: Any, at_close: Any) -> None:
     """Whole episodes whose orders are known in advance, side by side."""

@@ -1,0 +1,26 @@
+from pydantic import Field
+
+from barsmith.learn import AgentConfig
+from barsmith.policy import Widths
+
+
+class TD3Config(AgentConfig):
+    hidden: Widths = (32, 32)
+    """Widths of the actor's and the critics' layers."""
+    shared_encoder: bool = True
+    """The actor reads the critics' encoder instead of training one of its own."""
+    gamma: float = Field(default=0.5, ge=0, lt=1)
+    """The discount per bar. It is low, because a position can be changed at every bar."""
+    actor_learning_rate: float = Field(default=1e-3, gt=0)
+    critic_learning_rate: float = Field(default=3e-3, gt=0)
+    tau: float = Field(default=0.01, gt=0, le=1)
+    """How far target networks move at each actor update."""
+    policy_delay: int = Field(default=2, ge=1)
+    """Critic updates for each actor update."""
+    target_noise: float = Field(default=0.2, ge=0)
+    """The deviation of the noise that smooths target actions."""
+    target_noise_clip: float = Field(default=0.5, ge=0)
+    normalize_q: bool = False
+    """Divide the actor's objective by the mean absolute Q, so that a regularizer's weight has no unit."""
+    risk_aversion: float = Field(default=0.3, ge=0)
+    """The actor's penalty on squared exposure. It makes size follow conviction."""

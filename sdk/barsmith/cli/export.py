@@ -1,0 +1,26 @@
+from pathlib import Path
+
+import click
+
+from barsmith.artifact.registry import Registry
+from barsmith.cli.output import json_option, report
+from barsmith.storage import runs_of, write_atomically
+
+
+@click.command("export")
+@click.argument("model")
+@click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path), metavar="FILE.onnx")
+@click.option("--run", is_flag=True, help="The best that the last run has reached, finished or not.")
+@json_option
+def command(model: str, out: Path, run: bool, as_json: bool) -> None:
+    """Write MODEL's ONNX file. A name whose first run has not finished gives that run's best so far."""
+    registry = Registry()
+    if run or ("@" not in model and model not in registry.names() and runs_of(model)):
+        from barsmith.learn.training import export_run
+
+        name, number, content = model, None, export_run(model).content
+    else:
+        version = registry.resolve(model)
+        name, number, content = version.name, version.number, version.read()
+    write_atomically(out, content)
+    report({"name": name, "version": number, "path": str(out)}, f"Wrote {out}.", as_json)

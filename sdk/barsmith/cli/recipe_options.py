@@ -1,0 +1,89 @@
+"""The options that choose an algorithm's parts and settings. They arrive as the keywords of `train`."""
+
+from collections.abc import Callable, Iterator
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+from pydantic import BaseModel
+
+from barsmith.errors import InputError
+from barsmith.learn.recipe import Recipe, nested
+from barsmith.plugins import catalog
+from barsmith.storage import read_toml
+
+
+def _load_plugins(ctx: click.Context, option: click.Parameter, files: tuple[str, ...]) -> tuple[str, ...]:
+    for file in files:
+        catalog().add_file(file)
+    return files
+
+
+plugin_option = click.option(
+    "--plugin",
+    "plugins",
+    multiple=True,
+    metavar="FILE.py",
+    callback=_load_plugins,
+    help="Load a one-file plugin.",
+)
+OPTIONS = [
+    click.option("--encoder", metavar="NAME", help="See `barsmith plugins list`."),
+    click.option("--regularizer", metavar="NAME", help="An addition to the actor's loss."),
+    click.option("--reward", metavar="NAME", help="Default: the change of equity after costs."),
+    click.option(
+        "--seed", type=int, default=0, show_default=True, help="The same seed gives the same model."
+    ),
+    click.option("--steps", type=int, help="Updates in all. Default: by the amount of data."),
+    click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True),
+    click.option(
+        "--config", type=click.Path(path_type=Path), metavar="FILE.toml", help="Settings from a file."
+    ),
+    click.option(
+        "--set", "pairs", multiple=True, metavar="KEY=VALUE", help="One setting; wins over --config."
+    ),
+    plugin_option,
+]
+
+
+def recipe_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """`--config` and `--set` reach the command merged, as `settings`."""
+
+    @wraps(command)
+    def with_settings(config: Path | None, pairs: tuple[str, ...], **others: Any) -> Any:
+        return command(settings=nested(read_toml(config) if config else {}, parse_pairs(pairs)), **others)
+
+    decorated: Callable[..., Any] = with_settings
+    for option in reversed(OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+def parse_pairs(pairs: tuple[str, ...]) -> dict[str, str]:
+    for pair in pairs:
+        if "=" not in pair.strip().lstrip("="):
+            raise InputError(f"--set takes KEY=VALUE, not {pair!r}.")
+    return {key.strip(): value.strip() for key, _, value in (pair.partition("=") for pair in pairs)}
+
+
+def describe_settings(recipe: Recipe) -> Iterator[tuple[str, str]]:
+    """Each `key=default` that `--set` takes for this recipe, with its help."""
+    yield from describe_config(recipe.trainer.config)
+    for kind, choice in recipe.parts.items():
+        yield from describe_config(choice.config, f"{kind}.")
+    for name, choice in recipe.features.items():
+        yield from describe_config(choice.config, f"feature.{name}.")
+
+
+def describe_config(config: BaseModel, prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, field in type(config).model_fields.items():
+        value = getattr(config, name)
+        if isinstance(value, BaseModel):
+            yield from describe_config(value, f"{prefix}{name}.")
+        else:
+            typed = ",".join(map(str, value)) if isinstance(value, tuple) else "" if value is None else value
+            yield (
+                f"{prefix}{name}={str(typed).lower() if isinstance(typed, bool) else typed}",
+                field.description or "",
+            )

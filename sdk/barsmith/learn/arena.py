@@ -1,0 +1,60 @@
+"""The simulator as agents meet it: observations and account features in, actions out."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+from barsmith.market.market import Market
+from barsmith.policy.sizing import Sizing
+from barsmith.sim.simulator import Simulator
+
+Array = NDArray[np.float64]
+
+
+def with_ample_deposit(market: Market, sizing: Sizing, scales: Tensor) -> Market:
+    """The market with a deposit at which neither the smallest nor the largest lot shapes what is learned."""
+    if not sizing.by_risk:
+        return market
+    limits = torch.from_numpy(market.limits())[None]
+    full_lots_per_unit = sizing.units(scales, torch.ones(1, 1).double(), limits)[0].median()
+    deposit = float((limits[0, 2] * limits[0, 3]).sqrt() / full_lots_per_unit)
+    return replace(market, terms=market.terms.model_copy(update={"deposit": round(deposit, 2)}))
+
+
+class Arena:
+    """Episodes in lockstep. A *row* counts bars from `origin`, and indexes `scales` and observations alike."""
+
+    def __init__(self, market: Market, sizing: Sizing, scales: Tensor, origin: int) -> None:
+        self.simulator, self.sizing, self.scales, self.origin = Simulator(market), sizing, scales, origin
+        self.first_row, self.stop_row = market.first - origin, len(market.bars) - origin
+
+    def reset(self, rows: ArrayLike) -> None:
+        self.simulator.reset(np.asarray(rows) + self.origin)
+
+    @property
+    def rows(self) -> NDArray[np.int64]:
+        return self.rows_of(self.simulator.bar)
+
+    def rows_of(self, bars: NDArray[np.int64]) -> NDArray[np.int64]:
+        """A finished episode stays on the last row."""
+        return np.minimum(bars - self.origin, self.stop_row - 1)
+
+    def account(self, accounts: Array | None = None, rows: NDArray[np.int64] | None = None) -> Tensor:
+        """The account features of each episode now, or of other accounts at other rows."""
+        return self.sizing.account(*self._state(accounts, rows))
+
+    def orders(self, action: Tensor) -> Array:
+        return self.sizing(action, *self._state(None, None))[0].numpy()  # type: ignore[no-any-return]
+
+    def _state(self, accounts: Array | None, rows: NDArray[np.int64] | None) -> tuple[Tensor, Tensor, Tensor]:
+        rows = self.rows if rows is None else rows
+        accounts = self.simulator.accounts if accounts is None else accounts
+        limits = self.simulator.limits_at(rows + self.origin)
+        return (
+            torch.from_numpy(self.scales.numpy()[rows]),
+            torch.from_numpy(accounts),
+            torch.from_numpy(limits),
+        )

@@ -1,0 +1,34 @@
+"""Choosing the device, and the numeric settings that hold while a run lasts."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from barsmith.errors import DeviceError, InputError
+
+
+def pick_device(name: str) -> torch.device:
+    if name not in ("auto", "cpu", "cuda"):
+        raise InputError(f"Unknown device {name!r}; choose from auto, cpu, cuda.")
+    if name == "cuda" and not torch.cuda.is_available():
+        cause = "no usable GPU was found" if torch.version.cuda else "this torch was built without it"
+        raise DeviceError(f"CUDA was asked for, but {cause}.")
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+@contextmanager
+def training_on(device: torch.device) -> Iterator[None]:
+    """Leaves the caller's random state and precision as they were."""
+    precision = torch.get_float32_matmul_precision()
+    on_gpu = device.type == "cuda"
+    with (
+        torch.random.fork_rng(devices=[torch.cuda.current_device()] if on_gpu else []),
+        torch.backends.cudnn.flags(enabled=True, deterministic=True),
+    ):
+        if on_gpu:  # TF32 is ample for gradients; the artifact is checked, and served, without it
+            torch.set_float32_matmul_precision("high")
+        try:
+            yield
+        finally:
+            torch.set_float32_matmul_precision(precision)

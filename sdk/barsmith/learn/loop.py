@@ -1,0 +1,161 @@
+"""The shared loop: rounds of fresh data, updates and validation, with checkpoints that resume exactly."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from barsmith.errors import InputError, TrainingError
+from barsmith.learn.population import Member, Population
+from barsmith.learn.progress import Progress
+from barsmith.learn.run import Run, section
+from barsmith.learn.seeds import derive
+from barsmith.learn.stepper import Stepper
+
+CHECKPOINT_SECONDS = 15
+Scores = NDArray[np.float64]
+
+
+class Data:
+    """Where a stage's batches come from. Subclass it and define `sample`."""
+
+    def sample(self, generator: torch.Generator) -> Any:
+        """A batch, drawn on the device from tensors that keep their place in memory."""
+        raise NotImplementedError
+
+    def refresh(self, population: Population[Any], step: int, rng: np.random.Generator) -> None:
+        """Called before each round, to renew those tensors in place."""
+
+    def state(self) -> dict[str, Tensor]:
+        """The tensors that `refresh` changes. A checkpoint saves them and copies them back."""
+        return {}
+
+
+@dataclass(frozen=True)
+class Stage(Generic[Member]):
+    name: str
+    member: Callable[[int], Member]
+    """Builds the member with this index. torch is seeded for it."""
+    data: Data
+    steps: int
+    score: Callable[[Population[Member]], Any] | None = None
+    """One figure per member on validation data, higher being better. Without it, the last weights are kept."""
+    members: int = 1
+    round_steps: int = 250
+
+
+@dataclass(frozen=True)
+class Fitted(Generic[Member]):
+    population: Population[Member]
+    """Each member at its best checkpoint."""
+    scores: Scores
+    curve: list[dict[str, Any]]
+
+
+class Loop(Generic[Member]):
+    def __init__(self, stage: Stage[Member], population: Population[Member], run: Run, seed: int) -> None:
+        self.stage, self.population, self.run, self.seed = stage, population, run, derive(seed, stage.name)
+        self.stepper = Stepper(population, stage.data.sample, self.seed)
+        self.step, self.best, self.scores = 0, population.state(), np.full(len(population), -np.inf)
+        self.curve: list[dict[str, Any]] = []
+
+    def fit(self, progress: Progress) -> Fitted[Member]:
+        stage = self.stage
+        self._resume()
+        steps = self.step if self.run.read_only else stage.steps
+        if self.step > steps:
+            raise InputError(
+                f"This run has already taken {self.step} steps; --steps counts them all, so give more."
+            )
+        saved_at, saved_step = time.monotonic(), self.step
+        with progress.bar(stage.name, self.step, steps) as advance:
+            while self.step < steps and not progress.stopping:
+                if self.step % stage.round_steps == 0:
+                    self._begin_round()
+                self.stepper(self.step)
+                self.step += 1
+                if self.step % stage.round_steps == 0:
+                    self._validate()
+                    if time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+                        saved_at, saved_step = time.monotonic(), self._save()
+                advance(self.step, self.scores.max())
+        if self.step != saved_step:
+            self._save()
+        if progress.stopping:
+            raise KeyboardInterrupt(f"Stopped at step {self.step:,} of {steps:,} ({stage.name}).")
+        if self.step % stage.round_steps or not self.curve:
+            self._validate()  # after the checkpoint, since a longer run would not have looked here
+        self.population.load(self.best)
+        self.population.train(False)
+        return Fitted(self.population, self.scores, self.curve)
+
+    def _begin_round(self) -> None:
+        if self.step == 0 and not self.curve:
+            self._validate()  # weights from --init may already be the best
+        with torch.no_grad():
+            for member in self.population.members:
+                member.begin_round(self.step)
+            self.population.train(False)
+            self.stage.data.refresh(self.population, self.step, np.random.default_rng([self.seed, self.step]))
+            self.population.train(True)
+
+    def _check_finite(self) -> None:
+        watched = self.stepper.losses() | {
+            "weights": torch.stack(
+                [t.sum() for t in self.population.tensors.values() if t.is_floating_point()]
+            )
+        }
+        for name, values in watched.items():
+            if not values.isfinite().all():
+                raise TrainingError(
+                    f"Training diverged before step {self.step:,} ({self.stage.name}: {name} not finite), "
+                    "so nothing was published; try a lower learning rate."
+                )
+
+    @torch.no_grad()
+    def _validate(self) -> None:
+        self._check_finite()
+        self.population.train(False)
+        score = self.stage.score
+        scores = (
+            np.array(torch.as_tensor(score(self.population)).tolist())
+            if score
+            else np.zeros(len(self.scores))
+        )
+        self.population.train(True)
+        better = scores >= self.scores
+        rows = torch.as_tensor(np.flatnonzero(better), device=self.population.device)
+        for name, tensor in self.population.tensors.items():
+            self.best[name][rows] = tensor[rows]
+        self.scores = np.where(better, scores, self.scores)
+        losses = {name: float(loss.mean()) for name, loss in self.stepper.losses().items()}
+        self.curve.append({"step": self.step, "scores": scores.round(5).tolist(), "losses": losses})
+
+    def _save(self) -> int:
+        self._check_finite()
+        groups: dict[str, Mapping[str, Tensor]] = {"now": self.population.tensors, "best": self.best}
+        groups |= {"data": self.stage.data.state(), "loop": {"scores": torch.from_numpy(self.scores)}}
+        groups |= {optimizer.name: optimizer.state() for optimizer in self.stepper.optimizers}
+        self.run.save(self.stage.name, groups, {"step": self.step, "curve": self.curve})
+        return self.step
+
+    def _resume(self) -> None:
+        if (checkpoint := self.run.load(self.stage.name)) is None:
+            return
+        tensors, facts = checkpoint
+        self.step, self.curve, self.scores = facts["step"], facts["curve"], tensors["loop/scores"].numpy()
+        self.population.load(section(tensors, "now"))
+        for group, held in (("best", self.best), ("data", self.stage.data.state())):
+            for name, tensor in held.items():
+                tensor.copy_(tensors[f"{group}/{name}"])
+        for optimizer in self.stepper.optimizers:
+            optimizer.load(section(tensors, optimizer.name))
+        if self.step % self.stage.round_steps:  # a part that members share is not in the checkpoint
+            with torch.no_grad():
+                for member in self.population.members:
+                    member.begin_round(self.step - self.step % self.stage.round_steps)

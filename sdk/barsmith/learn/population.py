@@ -1,0 +1,89 @@
+"""Members of one design, held as stacked tensors and run as one module."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, vmap
+
+from barsmith.errors import InputError, PluginError
+from barsmith.learn.learner import Learner
+
+Member = TypeVar("Member", bound=Learner)
+
+
+class Population(Generic[Member]):
+    """Each member's tensors are views of the stacked ones, so a member is always an ordinary module too."""
+
+    def __init__(self, members: Sequence[Member], device: torch.device) -> None:
+        self.members, self.device = [member.to(device) for member in members], device
+        self.first = self.members[0]
+        owned = [dict(member.named_parameters()) | dict(member.named_buffers()) for member in self.members]
+        self._names = {id(tensor): name for name, tensor in owned[0].items()}
+        self._looped: dict[str, bool] = {}
+        self.tensors: dict[str, Tensor] = {}
+        for name, tensor in owned[0].items():
+            if any(name not in own or own[name].shape != tensor.shape for own in owned):
+                raise PluginError(f"Members must have the same shapes, but they differ in '{name}'.")
+            if len(owned) > 1 and tensor is owned[1][name]:
+                continue  # one part, shared by all
+            stacked = torch.stack([own[name].detach() for own in owned])
+            for own, view in zip(owned, stacked, strict=True):
+                own[name].data = view
+            self.tensors[name] = stacked.requires_grad_(tensor.requires_grad)
+        # A lone member is quickest called as it is.
+        self._leaves = owned[0] if len(owned) == 1 else self.tensors
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def leaves(self, modules: Iterable[nn.Module]) -> list[Tensor]:
+        """The tensors that stand for the first member's parameters in these modules."""
+        names = dict.fromkeys(self._names[id(p)] for module in modules for p in module.parameters())
+        return [self._leaves[name] for name in names]
+
+    def map(self, method: str, *shared: Any, each: Sequence[Tensor] = ()) -> Tensor:
+        """Call a method on every member, and stack the results. `each` has a row of arguments per member."""
+        if len(self) == 1:
+            return torch.as_tensor(self.first(method, *shared, *(rows[0] for rows in each)))[None]
+
+        def call(tensors: dict[str, Tensor], *own: Tensor) -> Tensor:
+            return functional_call(self.first, tensors, (method, *shared, *own), tie_weights=False)  # type: ignore[no-any-return]
+
+        if method not in self._looped:
+            try:
+                with warnings.catch_warnings():
+                    warnings.filterwarnings("error", "There is a performance drop")
+                    result: Tensor = vmap(call, randomness="different")(self.tensors, *each)
+                self._looped[method] = False
+                return result
+            except (RuntimeError, UserWarning):
+                self._looped[method] = True  # a true fault shows again below
+        if not self._looped[method]:
+            return vmap(call, randomness="different")(self.tensors, *each)  # type: ignore[no-any-return]
+        rows = zip(*(tensor.unbind() for tensor in self.tensors.values()), strict=True)
+        return torch.stack(
+            [
+                call(dict(zip(self.tensors, row, strict=True)), *(own[k] for own in each))
+                for k, row in enumerate(rows)
+            ]
+        )
+
+    def train(self, mode: bool) -> None:
+        for member in self.members:
+            member.train(mode)
+
+    def state(self) -> dict[str, Tensor]:
+        return {name: tensor.detach().clone() for name, tensor in self.tensors.items()}
+
+    def load(self, state: Mapping[str, Tensor], source: str = "the checkpoint") -> None:
+        for name, tensor in self.tensors.items():
+            if name not in state or state[name].shape != tensor.shape:
+                theirs = f"the shape {list(state[name].shape)}" if name in state else "no such weights"
+                raise InputError(
+                    f"The networks of {source} do not fit these settings: '{name}' needs the shape "
+                    f"{list(tensor.shape)} (members first), but it has {theirs}."
+                )
+            tensor.detach().copy_(state[name])

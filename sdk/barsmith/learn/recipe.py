@@ -1,0 +1,134 @@
+"""Everything that decides a training run, checked before any of it starts. Nothing here imports torch."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from pydantic import Field
+
+from barsmith.config import Config
+from barsmith.errors import InputError, PluginError
+from barsmith.learn.settings import TrainerConfig
+from barsmith.plugins import Part, catalog
+
+PART_KINDS = ("encoder", "regularizer", "reward")
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A registered part with its settings."""
+
+    part: Part
+    config: Any
+
+    def build(self, *arguments: Any) -> Any:
+        return self.part.load()(self.config, *arguments)
+
+
+class Budget(Config):
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    steps: int | None = Field(default=None, ge=1)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    trainer: Choice
+    parts: dict[str, Choice]
+    """By kind: the encoder, regularizer and reward in use."""
+    features: dict[str, Choice]
+    seed: int
+    steps: int | None
+    init: str | None
+    dataset: str | None
+
+    @classmethod
+    def resolve(
+        cls,
+        algorithm: str,
+        settings: Mapping[str, Any] | None = None,
+        *,
+        seed: int = 0,
+        steps: int | None = None,
+        init: str | None = None,
+        dataset: str | None = None,
+        **named: str | None,
+    ) -> Self:
+        """`settings` holds the trainer's own, and sections `encoder`, `regularizer`, `reward` and `feature.NAME`."""
+        trainer = catalog().get("trainer", algorithm)
+        config_type = trainer.config or TrainerConfig
+        if not issubclass(config_type, TrainerConfig):
+            raise PluginError(
+                f"The config of the trainer '{algorithm}' must subclass barsmith.learn.TrainerConfig."
+            )
+        own, parts, suggested = nested(settings or {}), {}, {}
+        for kind in PART_KINDS:
+            name, section = named.get(kind) or config_type.default_parts.get(kind), _section(own, kind)
+            if (name or section) and kind not in config_type.default_parts:
+                raise InputError(f"The trainer '{algorithm}' takes no {kind}.")
+            if name:
+                part = catalog().get(kind, name)
+                parts[kind] = Choice(part, part.configure(section, f"{kind}."))
+                suggested |= getattr(part.config, "trainer_defaults", {})
+            elif section:
+                raise InputError(f"There are settings for a {kind}, but none is chosen: pass --{kind}.")
+        sections = _section(own, "feature")
+        config = config_type.parse(
+            {k: v for k, v in suggested.items() if k in config_type.model_fields} | own
+        )
+        if config.bars_needed <= max(config.history, config.sizing.atr_period):
+            raise InputError("The setting 'window' must be longer than 'history' and 'sizing.atr_period'.")
+        features = {}
+        for name in config.features:
+            part = catalog().get("feature", name)
+            features[name] = Choice(part, part.configure(_section(sections, name), f"feature.{name}."))
+        if sections:
+            raise InputError(
+                f"There are settings for the feature '{next(iter(sections))}', which is not in 'features'."
+            )
+        budget = Budget.parse({"seed": seed, "steps": steps})
+        return cls(Choice(trainer, config), parts, features, budget.seed, budget.steps, init, dataset)
+
+    @property
+    def algorithm(self) -> str:
+        return self.trainer.part.name
+
+    def dump(self) -> dict[str, Any]:
+        """The keywords that give this recipe again, to `resolve` or to `train`."""
+        settings = self.trainer.config.model_dump(mode="json")
+        settings |= {kind: choice.config.model_dump(mode="json") for kind, choice in self.parts.items()}
+        settings["feature"] = {
+            name: choice.config.model_dump(mode="json") for name, choice in self.features.items()
+        }
+        names = {kind: choice.part.name for kind, choice in self.parts.items()}
+        run = {"seed": self.seed, "steps": self.steps, "init": self.init, "dataset": self.dataset}
+        return {"algorithm": self.algorithm, **names, **run, "settings": settings}
+
+
+def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def nested(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """One tree from trees and dotted keys. Later layers win."""
+    tree: dict[str, Any] = {}
+    for key, value in (pair for layer in layers for pair in flattened(layer)):
+        *sections, last = key.split(".")
+        branch = tree
+        for section in sections:
+            branch = branch.setdefault(section, {})
+            if not isinstance(branch, dict):
+                raise InputError(f"The setting '{section}' is given both as a value and as a section.")
+        branch[last] = value
+    return tree
+
+
+def _section(settings: dict[str, Any], name: str) -> dict[str, Any]:
+    section = settings.pop(name, {})
+    if not isinstance(section, dict):
+        hint = f"; choose one with --{name}" if name in PART_KINDS else ""
+        raise InputError(f"'{name}' is a section of settings, written as {name}.KEY=VALUE{hint}.")
+    return section

@@ -1,0 +1,119 @@
+"""A run's folder: what it was asked to do, and a checkpoint for each stage.
+
+    runs/NAME/KEY/run.json, STAGE.safetensors
+
+The key is a hash of the recipe and the bars, so a run with other settings never overwrites this one.
+"""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from barsmith.errors import CorruptError, InputError, NotFoundError
+from barsmith.learn.recipe import Recipe, flattened
+from barsmith.market.market import Market
+from barsmith.storage import RUN_FILE, checked_name, home, read_versioned, runs_of, sha256, write_atomically
+
+CHECKPOINT_FORMAT = 1
+FINISHED_FILE = "finished"
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path | None = None
+    """None for a run that keeps no checkpoints."""
+    read_only: bool = False
+    """Stages stop at their checkpoints, to export what a run has so far."""
+
+    def save(self, stage: str, groups: Mapping[str, Mapping[str, Tensor]], facts: dict[str, Any]) -> None:
+        if self.folder and not self.read_only:
+            write_atomically(self.folder / f"{stage}.safetensors", packed(groups, facts))
+
+    def load(self, stage: str) -> tuple[dict[str, Tensor], dict[str, Any]] | None:
+        if not self.folder or not (path := self.folder / f"{stage}.safetensors").exists():
+            return None
+        try:
+            with safe_open(path, "pt") as file:
+                facts = read_versioned(
+                    file.metadata()["barsmith"], CHECKPOINT_FORMAT, f"The checkpoint {path}"
+                )
+                # Copied, since Windows cannot replace a file that is still mapped.
+                return {name: file.get_tensor(name).clone() for name in file.keys()}, facts  # noqa: SIM118
+        except SafetensorError:
+            raise CorruptError(f"The checkpoint {path} is damaged; train again without --resume.") from None
+
+
+def packed(groups: Mapping[str, Mapping[str, Tensor]], facts: dict[str, Any]) -> bytes:
+    tensors = {
+        f"{group}/{name}": t.detach().cpu().clone()
+        for group, held in groups.items()
+        for name, t in held.items()
+    }
+    return save(tensors, {"barsmith": json.dumps({"format": CHECKPOINT_FORMAT, **facts})})
+
+
+def section(tensors: Mapping[str, Tensor], group: str) -> dict[str, Tensor]:
+    return {name.removeprefix(f"{group}/"): t for name, t in tensors.items() if name.startswith(f"{group}/")}
+
+
+def identity(recipe: Recipe, market: Market) -> dict[str, Any]:
+    """What must stay the same for a run to continue. The number of steps may grow."""
+    recipe_keys = recipe.dump()
+    settings = recipe_keys.pop("settings")
+    terms = market.terms.model_dump(mode="json", exclude={"symbol"})
+    bars = {
+        "symbol": market.symbol.model_dump(mode="json"),
+        "clock": market.bars.clock.name,
+        "bars": market.fingerprint,
+    }
+    return {key: value for key, value in flattened(recipe_keys | settings | terms | bars) if key != "steps"}
+
+
+def describe(folder: Path) -> dict[str, Any]:
+    return read_versioned((folder / RUN_FILE).read_bytes(), CHECKPOINT_FORMAT, f"The run in {folder}")
+
+
+@contextmanager
+def open_run(
+    name: str, recipe: Recipe, market: Market, resume: bool, sources: dict[str, Any]
+) -> Iterator[Run]:
+    """`sources` says where the bars and plugin files are, so that the run can be exported later."""
+    ours = identity(recipe, market)
+    folder = home() / "runs" / checked_name(name) / sha256(json.dumps(ours, sort_keys=True).encode())[:12]
+    if resume and not (folder / RUN_FILE).exists():
+        raise _nothing_to_resume(name, ours)
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock", timeout=0).acquire()
+    except Timeout:
+        raise InputError(f"Another process is already training '{name}' with these settings.") from None
+    with lock:
+        for stale in [folder / FINISHED_FILE, *([] if resume else folder.glob("*.safetensors"))]:
+            stale.unlink(missing_ok=True)
+        described = {"format": CHECKPOINT_FORMAT, "identity": ours, "recipe": recipe.dump(), **sources}
+        write_atomically(folder / RUN_FILE, json.dumps(described, indent=1, default=str))
+        yield Run(folder)
+        for other in runs_of(name):  # their versions are in the registry; unfinished runs stay
+            if (other / FINISHED_FILE).exists():
+                shutil.rmtree(other, ignore_errors=True)
+        (folder / FINISHED_FILE).touch()
+
+
+def _nothing_to_resume(name: str, ours: dict[str, Any]) -> Exception:
+    if not (runs := runs_of(name)):
+        return NotFoundError(f"'{name}' has no run to resume; leave out --resume to start one.")
+    theirs = describe(runs[-1])["identity"]
+    key = next(key for key in [*ours, *theirs] if ours.get(key) != theirs.get(key))
+    difference = "other bars" if key == "bars" else f"{key} = {theirs.get(key)}, not {ours.get(key)}"
+    return InputError(
+        f"The last run of '{name}' used {difference}; resume with the same command, or leave out --resume."
+    )

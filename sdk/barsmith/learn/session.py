@@ -1,0 +1,258 @@
+"""What a trainer is given: the bars, their features, the chosen parts and the shared loop."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from barsmith.artifact.manifest import Period
+from barsmith.artifact.model import Model
+from barsmith.artifact.publishing import build_model
+from barsmith.errors import PluginError
+from barsmith.learn import tables
+from barsmith.learn.arena import Arena, with_ample_deposit
+from barsmith.learn.ensemble import Ensemble
+from barsmith.learn.experience import Experience
+from barsmith.learn.learner import Agent, Regularizer
+from barsmith.learn.loop import Data, Fitted, Loop, Scores, Stage
+from barsmith.learn.population import Member, Population
+from barsmith.learn.progress import Progress
+from barsmith.learn.recipe import Recipe
+from barsmith.learn.run import Run, section
+from barsmith.learn.seeds import seeded
+from barsmith.learn.validation import earned, evidence
+from barsmith.market.market import Market
+from barsmith.policy.encoders import MlpEncoder
+from barsmith.policy.observer import Layout, Observer
+from barsmith.policy.policy import Policy
+from barsmith.policy.settings import MlpConfig
+from barsmith.policy.sizing import Sizing
+
+FEWEST_BARS = 200
+STEPS_PER_BAR, FEWEST_STEPS, MOST_STEPS = 0.5, 2000, 30_000
+
+
+class Session:
+    """Tables have one row per bar of the range: row 0 is what is known as the range's first bar opens.
+
+    The first `training_rows` rows are for training, and the rest for validation.
+    """
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        market: Market,
+        device: torch.device,
+        run: Run | None = None,
+        progress: Progress | None = None,
+        inherited: Mapping[str, Tensor] | None = None,
+    ) -> None:
+        self.recipe, self.config, self.device = recipe, recipe.trainer.config, device
+        self.run, self.progress, self.inherited = (
+            run or Run(),
+            progress or Progress(visible=False),
+            inherited or {},
+        )
+        self.window, self.sizing = self.config.bars_needed, Sizing(self.config.sizing)
+        self.market = market.warmed_up(self.window, FEWEST_BARS)
+        self.training_rows = len(self.market) - round(len(self.market) * self.config.validation)
+        self.seen = [Period.of(self.market.period)]
+        """Add to it any other bars that went into the policy."""
+        self.notes: list[str] = []
+        self.report: dict[str, Any] = {}
+        """Figures for the manifest, by stage."""
+        self.weights: dict[str, Mapping[str, Tensor]] = {}
+        """Stored with the version, for `--init`."""
+
+    @property
+    def steps(self) -> int:
+        """`--steps`, or a number that follows the amount of data."""
+        by_data = min(max(self.training_rows * STEPS_PER_BAR, FEWEST_STEPS), MOST_STEPS)
+        return self.recipe.steps or int(by_data // 250 * 250)
+
+    def note(self, message: str) -> None:
+        """Tell the user, and keep it in the manifest."""
+        self.notes.append(message)
+        self.progress.say(message)
+
+    # The market
+
+    @property
+    def observer(self) -> Observer:
+        """The module that makes an observation from a window, for use in a policy."""
+        return self._observed[0]
+
+    @property
+    def observations(self) -> Tensor:
+        """[rows, layout.width], on the device, standardised by the training rows alone."""
+        return self._observed[1]
+
+    @cached_property
+    def _observed(self) -> tuple[Observer, Tensor]:
+        period = self.config.sizing.atr_period
+        with seeded(self.recipe.seed, "features"):
+            observer, raw = tables.observe(
+                self.recipe.features, self.market, self.window, self.config.history, period
+            )
+        observer.fit(raw[: self.training_rows])
+        if stored := section(self.inherited, "observer"):
+            observer.adopt(stored, str(self.recipe.init))
+        self.weights["observer"] = observer.state_dict()
+        return observer, observer.scale(raw).to(self.device)
+
+    @cached_property
+    def scales(self) -> Tensor:
+        """[rows, 2], on the CPU: the last close and the ATR."""
+        return tables.scales_of(self.market, self.config.sizing.atr_period)
+
+    def returns(self) -> Tensor:
+        """[rows], on the device: the move of the bar that opens at each row, in ATRs. A label, never an input."""
+        bars = torch.from_numpy(self.market.bars.values[self.market.first :].copy())
+        moves = (bars[:, 3] - bars[:, 0]) / self.scales[:, 1].clamp(min=self.market.symbol.point)
+        return moves.float().to(self.device)
+
+    @cached_property
+    def reward_unit(self) -> float:
+        """The deviation of one bar's reward at full exposure. Dividing by it makes every market alike."""
+        rows = slice(self.training_rows)
+        limits, equity = (
+            torch.from_numpy(self.market.limits())[None],
+            torch.tensor([[self.market.terms.deposit]]),
+        )
+        lots, at_risk, _ = self.sizing.units(self.scales[rows], equity.double(), limits)
+        points = self.returns()[rows, None].cpu() * self.scales[rows, 1:] / limits[0, 0]
+        return max(float((points * limits[0, 1] * lots / at_risk).std()), 1e-6)
+
+    def arena(self, validation: bool = False) -> Arena:
+        """The simulator over the training rows, or over the validation rows."""
+        market = with_ample_deposit(self.market, self.sizing, self.scales[: self.training_rows])
+        split = market.first + self.training_rows
+        part = market.between(split, len(market.bars)) if validation else market.between(market.first, split)
+        return Arena(part, self.sizing, self.scales, market.first)
+
+    # The parts
+
+    @cached_property
+    def pretrained(self) -> nn.Module | None:
+        """The chosen encoder, fitted and frozen, if it has a `pretrain(session)` that returns it so."""
+        choice = self.recipe.parts.get("encoder")
+        if choice is None or not hasattr(choice.part.load(), "pretrain"):
+            return None
+        with seeded(self.recipe.seed, "pretrained"):
+            fitted: nn.Module = choice.build(self.observer.layout).pretrain(self)
+        return fitted.to(self.device).eval().requires_grad_(False)
+
+    @cached_property
+    def states(self) -> Tensor:
+        """What members see of each row: the pretrained encoder's output if there is one, else the observation."""
+        if self.pretrained is None:
+            return self.observations
+        with torch.no_grad():
+            return torch.cat([self.pretrained(rows) for rows in self.observations.split(tables.ROWS_AT_ONCE)])
+
+    def encoder(self) -> tuple[nn.Module, int]:
+        """A new encoder for one member, and the width of its output."""
+        if self.pretrained is None:
+            encoder = self.recipe.parts["encoder"].build(self.observer.layout)
+        else:
+            encoder = MlpEncoder(MlpConfig(), Layout(0, (), ("state",) * self.states.shape[1]))
+        with torch.no_grad():
+            encoded = encoder.eval()(self.states[:2].cpu())
+        if not isinstance(encoded, Tensor) or encoded.dim() != 2:
+            name = self.recipe.parts["encoder"].part.name
+            raise PluginError(f"The encoder '{name}' must return one tensor of shape [batch, width].")
+        return encoder.train(), encoded.shape[1]
+
+    @cached_property
+    def regularizer(self) -> Regularizer | None:
+        choice = self.recipe.parts.get("regularizer")
+        with seeded(self.recipe.seed, "regularizer"):
+            return choice.build(self) if choice else None
+
+    @cached_property
+    def experience(self) -> Data:
+        """From the simulator, or from `--dataset` and nothing else."""
+        if self.recipe.dataset:
+            from barsmith.learn.offline import offline_experience
+
+            return offline_experience(self)
+        config, reward = self.config, self.recipe.parts["reward"].build()
+        return Experience(
+            self.states,
+            self.arena(),
+            reward,
+            members=config.members,
+            batch_size=config.batch_size,
+            exploration=config.exploration,
+        )
+
+    # Learning
+
+    def fit(self, stage: Stage[Member]) -> Fitted[Member]:
+        """Train a population in the shared loop, with progress, checkpoints and resume."""
+        population = Population(self._members(stage.name, stage.member, stage.members), self.device)
+        if stored := section(self.inherited, stage.name):
+            population.load(stored, str(self.recipe.init))
+        fitted = Loop(stage, population, self.run, self.recipe.seed).fit(self.progress)
+        self.weights[stage.name] = population.state()
+        self.report.setdefault(stage.name, {}).update(curve=fitted.curve, scores=fitted.scores.tolist())
+        return fitted
+
+    def reinforce(
+        self, agent: Callable[[int], Agent], data: Data | None = None, name: str = "policy"
+    ) -> Ensemble:
+        """Train agents on experience, and combine those that earn it on the validation bars."""
+        config = self.config
+        self.export(self.ensemble(self._members(name, agent, 1)))  # fails now, if it will, not after training
+        stage = Stage(
+            name,
+            agent,
+            data or self.experience,
+            self.steps,
+            self.evidence,
+            config.members,
+            config.round_steps,
+        )
+        fitted = self.fit(stage)
+        chosen = self.report[name]["chosen"] = earned(fitted.scores, config.min_evidence)
+        best = f"{fitted.scores.max():.1f} standard errors above zero"
+        if chosen:
+            self.note(
+                f"{len(chosen)} of {config.members} members are combined; the best one's validation profit was {best}."
+            )
+        else:
+            self.note(
+                f"No member did well on the validation bars (the best profit was {best}, and "
+                f"min_evidence is {config.min_evidence:g}), so this version stays flat."
+            )
+        return self.ensemble([fitted.population.members[index] for index in chosen])
+
+    def evidence(self, population: Population[Any]) -> Scores:
+        return evidence(population, self.states, self._validation_arena)
+
+    @cached_property
+    def _validation_arena(self) -> Arena:
+        return self.arena(validation=True)
+
+    def ensemble(self, members: Sequence[Agent]) -> Ensemble:
+        support = self.regularizer.support() if self.regularizer else None
+        return Ensemble(self.observer, members, self.sizing, self.pretrained, support)
+
+    def export(self, policy: Policy) -> Model:
+        return build_model(
+            policy,
+            self.market,
+            algorithm=self.recipe.algorithm,
+            window=self.window,
+            sizing=self.config.sizing,
+            seen=self.seen,
+        )
+
+    def _members(self, stage: str, build: Callable[[int], Member], count: int) -> list[Member]:
+        members = []
+        for index in range(count):
+            with seeded(self.recipe.seed, stage, index):
+                members.append(build(index))
+        return members

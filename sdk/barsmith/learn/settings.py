@@ -1,0 +1,55 @@
+"""Settings that trainers share. A trainer's own config subclasses one of these. Nothing here imports torch."""
+
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from barsmith.config import Config
+from barsmith.policy.settings import WARM_UP, Listed, Names, SizingConfig
+
+Strengths = Annotated[tuple[Annotated[float, Field(ge=0)], ...], Listed, Field(min_length=1)]
+
+
+class TrainerConfig(Config):
+    default_parts: ClassVar[dict[str, str | None]] = {}
+    """The kinds of part that this trainer takes, and what it uses when the user names none."""
+
+    features: Names = Field(default=("candle", "volume", "rsi", "cci", "atr", "macd", "time"), min_length=1)
+    """The inputs, by registered name."""
+    history: int = Field(default=20, ge=2, le=1024)
+    """Bars of each feature in an observation."""
+    window: int | None = Field(default=None, ge=3, le=4096)
+    """Closed bars that each decision needs. Default: the history and 236 more."""
+    validation: float = Field(default=0.2, ge=0.05, le=0.5)
+    """The share of the range, at its end, that is kept for validation."""
+    sizing: SizingConfig = Field(default_factory=SizingConfig)
+
+    @property
+    def bars_needed(self) -> int:
+        return self.window or self.history + WARM_UP
+
+
+class AgentConfig(TrainerConfig):
+    """For trainers that learn from the simulator, as a population."""
+
+    default_parts: ClassVar[dict[str, str | None]] = {
+        "encoder": "mlp",
+        "regularizer": None,
+        "reward": "equity",
+    }
+
+    members: int = Field(default=8, ge=1, le=256)
+    """Agents trained together. They differ in seed and in sparsity."""
+    sparsity: Strengths = (1.0, 1.5, 2.5, 4.0)
+    """Strengths of the encoder's penalty, dealt out to members in turn."""
+    sparsity_ramp: int = Field(default=2000, ge=1)
+    """Steps over which the penalty grows to its full strength."""
+    sparsity_decay: float = Field(default=0.2, ge=0)
+    """The penalty on the squared weights after the encoder, beside the encoder's own."""
+    batch_size: int = Field(default=256, ge=2, le=65_536)
+    round_steps: int = Field(default=250, ge=1)
+    """Updates between one collection of experience, and validation, and the next."""
+    exploration: float = Field(default=0.3, ge=0)
+    """The deviation of the noise on collected actions."""
+    min_evidence: float = 2.5
+    """A member is exported only if its validation profit is this many standard errors above zero."""

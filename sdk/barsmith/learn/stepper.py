@@ -1,0 +1,94 @@
+"""One training step: draw a batch and run the updates that are due. On a GPU it is one CUDA graph."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from barsmith.learn.learner import Noise
+from barsmith.learn.optimizer import Optimizer
+from barsmith.learn.population import Population
+from barsmith.learn.seeds import derive
+
+WARM_UP_STEPS = 2  # before a graph is captured, so that libraries have made their workspaces
+Due = tuple[Optimizer, ...]
+
+
+class Stepper:
+    """A step's randomness depends only on the seed and its number, so a resumed run repeats it exactly."""
+
+    def __init__(
+        self, population: Population[Any], sample: Callable[[torch.Generator], Any], seed: int
+    ) -> None:
+        self.population, self.sample, device = population, sample, population.device
+        self.optimizers = [Optimizer(update, population) for update in population.first.updates()]
+        self._sampling = torch.Generator(device)
+        self._generators = {derive(seed, "batches"): self._sampling}
+        for path, noise in population.first.named_modules():
+            if isinstance(noise, Noise):
+                noise.generator = self._generators[derive(seed, path)] = torch.Generator(device)
+        self._own = list(self._generators.values())
+        on_gpu = device.type == "cuda"
+        dropout = (
+            torch.cuda.default_generators[torch.cuda.current_device()] if on_gpu else torch.default_generator
+        )
+        self._generators[derive(seed, "dropout")] = dropout
+        self._graphs: dict[Due, torch.cuda.CUDAGraph] = {}
+        self._rehearsals: Counter[Due] = Counter()
+        self._stream = torch.cuda.Stream() if on_gpu else None
+        self.can_capture = on_gpu
+        before = population.state()
+        for optimizer in self.optimizers:  # settles how members run before any step that counts
+            population.map(optimizer.name, sample(self._sampling))
+        population.load(before)
+
+    def __call__(self, step: int) -> None:
+        for seed, generator in self._generators.items():
+            generator.manual_seed(seed + step)
+        due = tuple(each for each in self.optimizers if (step + 1) % each.update.every == 0)
+        for optimizer in due:
+            optimizer.schedule(step)
+        if self._stream is None and step % 50 == 0:
+            for optimizer in self.optimizers:
+                optimizer.flush_tiny()
+        if not self.can_capture or not due:
+            self._run(due)
+        elif self._rehearsals[due] < WARM_UP_STEPS:
+            self._rehearse(due)
+        else:
+            (self._graphs.get(due) or self._capture(due)).replay()
+
+    def losses(self) -> dict[str, Tensor]:
+        """The latest of each loss, per member."""
+        return {optimizer.name: optimizer.loss for optimizer in self.optimizers}
+
+    def _run(self, due: Due) -> None:
+        batch = self.sample(self._sampling)
+        for optimizer in due:
+            optimizer.step(batch)
+
+    def _rehearse(self, due: Due) -> None:
+        """A real step, watched for anything that waits on the GPU: a graph cannot hold that."""
+        assert self._stream is not None
+        self._rehearsals[due] += 1
+        self._stream.wait_stream(torch.cuda.current_stream())
+        with warnings.catch_warnings(record=True) as caught, torch.cuda.stream(self._stream):
+            warnings.simplefilter("always")
+            torch.cuda.set_sync_debug_mode("warn")
+            try:
+                self._run(due)
+            finally:
+                torch.cuda.set_sync_debug_mode("default")
+        torch.cuda.current_stream().wait_stream(self._stream)
+        self.can_capture = not any("called a synchronizing" in str(warning.message) for warning in caught)
+
+    def _capture(self, due: Due) -> torch.cuda.CUDAGraph:
+        graph = self._graphs[due] = torch.cuda.CUDAGraph()
+        for generator in self._own:
+            graph.register_generator_state(generator)
+        with torch.cuda.graph(graph, stream=self._stream):
+            self._run(due)
+        return graph
