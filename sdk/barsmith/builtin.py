@@ -11,6 +11,7 @@ COMMANDS = {
     "plugins": "List plugins, or start a new one.",
     "train": "Train an algorithm on bars and register the result.",
     "models": "List, promote, roll back, verify and move versions.",
+    "mt5": "Install the MetaTrader EA, fetch a broker's bars, or trade from Python.",
     "predict": "Ask a model for its decision on the last bar.",
 }
 

@@ -1,0 +1,197 @@
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from barsmith.cli.bar_options import READING_KEYS, reading_options
+from barsmith.cli.output import json_option, note, report
+from barsmith.errors import InputError
+from barsmith.market.clocks import BROKER, clock
+from barsmith.market.symbols import same_symbol
+from barsmith.market.terms import Terms
+from barsmith.metatrader.strategy import GUARDS, Strategy
+
+POLL_SECONDS = 0.2
+program_option = click.option(
+    "--program",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="The terminal64.exe to use, where there are several.",
+)
+
+
+def strategy_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    fields = {name: Terms.model_fields[name] for name in GUARDS} | {
+        "deadline": Strategy.model_fields["deadline"]
+    }
+    for name, field in reversed(fields.items()):
+        text = f"{field.description}{'' if field.default is None else f' Default: {field.default}.'}"
+        command = click.option(f"--{name.replace('_', '-')}", metavar="N", help=text)(command)
+    return click.option("--magic", metavar="N", help="Marks this strategy's orders. Default: from its name.")(
+        command
+    )
+
+
+@click.group("mt5")
+def command() -> None:
+    """Trade in MetaTrader 5: install the EA, fetch a broker's bars, or trade from Python."""
+
+
+@command.command()
+@click.argument("model")
+@click.option(
+    "--terminal",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder that File > Open Data Folder shows.",
+)
+@click.option(
+    "--server", metavar="HOST:PORT", help="Where the EA finds the server. Default: 127.0.0.1:50051."
+)
+@click.option("--native", is_flag=True, help="Run the model inside the terminal, with no server.")
+@strategy_options
+@click.option("--bars", multiple=True, metavar="FILE", help="The broker's own bars, which show its clock.")
+@reading_options
+@click.option(
+    "--training-bars", multiple=True, metavar="FILE", help="The training feed, to compare with --bars."
+)
+@json_option
+def install(
+    model: str,
+    terminal: Path,
+    bars: tuple[str, ...],
+    training_bars: tuple[str, ...],
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Put the EA, its includes and MODEL in a terminal, and print the steps left.
+
+    --timezone is the broker's clock. With neither it nor --bars, NY+7 is assumed.
+    """
+    from barsmith.artifact.model import load
+    from barsmith.metatrader import installing
+    from barsmith.metatrader.agreement import agreement
+
+    reading = {key: options.pop(key) for key in READING_KEYS}
+    broker_clock, agreed, lines = clock(reading["timezone"] or BROKER.name), None, []
+    if training_bars and not bars:
+        raise InputError("--training-bars is compared with the broker's own bars: pass them as --bars.")
+    if bars:
+        loaded = load(model)
+        broker = loaded.open_market(list(bars), **reading)
+        broker_clock = broker.bars.clock
+        if training_bars := training_bars or _training_feed(loaded):
+            agreed = agreement(loaded, broker, _training_market(loaded, training_bars))
+        lines.append(
+            str(agreed or "To compare decisions with the training feed's, pass it as --training-bars.")
+        )
+    elif not reading["timezone"]:
+        lines.append(
+            f"The broker's clock is assumed to be {BROKER}; pass --bars or --timezone if it may not be."
+        )
+    given = {key: value for key, value in options.items() if value is not None}
+    done = installing.install(model, terminal, clock=broker_clock, **given)
+    lines = [f"Installed {done.model} as {done.expert}, for a broker on {done.clock}.", *lines, "Steps left:"]
+    lines += [f"{number}. {step}" for number, step in enumerate(done.steps, 1)]
+    report(asdict(done) | {"agreement": agreed and agreed._asdict()}, "\n".join(lines), as_json)
+
+
+def _training_feed(model: Any) -> tuple[str, ...]:
+    source = model.version.manifest.provenance.data.get("source", "") if model.version else ""
+    return (source,) if Path(source).is_file() else ()
+
+
+def _training_market(model: Any, files: tuple[str, ...]) -> Any:
+    """The training feed was on the model's clock, whether or not its bars show that."""
+    return model.open_market(list(files), timezone=model.card.clock, timeframe=model.card.timeframe)
+
+
+@command.command()
+@click.argument("symbol")
+@click.option("--timeframe", default="H1", show_default=True, metavar="NAME")
+@click.option(
+    "--commission",
+    required=True,
+    type=click.FloatRange(0),
+    metavar="MONEY",
+    help="Per lot, in and out together; 0 if there is none. The terminal cannot tell.",
+)
+@click.option(
+    "--count", default=100_000, show_default=True, type=click.IntRange(1), help="The most bars to save."
+)
+@click.option(
+    "--out", default=".", type=click.Path(file_okay=False, path_type=Path), help="The folder to save in."
+)
+@program_option
+@json_option
+def fetch(
+    symbol: str, timeframe: str, out: Path, program: Path | None, as_json: bool, **options: Any
+) -> None:
+    """Save SYMBOL's closed bars and specification from a running terminal."""
+    from barsmith.metatrader import fetching
+    from barsmith.metatrader.terminal import connect
+
+    with connect(symbol, program) as terminal:
+        saved = fetching.fetch(terminal, timeframe, out, **options)
+    text = f'Saved {saved.bars:,} bars. Train with --bars "{saved.bars_file}" --symbol "{saved.symbol_file}"'
+    report(saved._asdict(), text, as_json)
+
+
+@command.command()
+@click.argument("model")
+@click.option("--trade", is_flag=True, help="Send orders. Default: a dry run, which only prints them.")
+@click.option(
+    "--symbol", metavar="NAME", help="The broker's spelling, such as EURUSD.m. Default: the model's."
+)
+@click.option("--same-market", is_flag=True, help="--symbol is the model's under another name, such as GOLD.")
+@click.option(
+    "--timezone", default=BROKER.name, show_default=True, metavar="ZONE", help="The broker's clock."
+)
+@click.option(
+    "--server", metavar="HOST:PORT", help="Ask a server, with BARSMITH_TOKEN. Default: run the model here."
+)
+@click.option("--label", default="", help="Names the account in the server's journal. Default: the login.")
+@strategy_options
+@program_option
+def run(
+    model: str,
+    trade: bool,
+    symbol: str | None,
+    same_market: bool,
+    timezone: str,
+    server: str | None,
+    label: str,
+    program: Path | None,
+    **options: Any,
+) -> None:
+    """Do the EA's work from Python, until Ctrl+C. Positions and their stops stay when it ends."""
+    from barsmith.client import Client
+    from barsmith.metatrader.bridge import Bridge
+    from barsmith.metatrader.memory import recalled
+    from barsmith.metatrader.sources import Local, Served
+    from barsmith.metatrader.terminal import connect
+
+    # Not the EA's magic number: if both ran, each would otherwise send the same order.
+    strategy = Strategy.of(f"bridge/{Path(model).name.partition('@')[0]}", **options)
+    broker_clock = clock(timezone)
+    with ExitStack() as stack:
+        source = Served(model, stack.enter_context(Client(server))) if server else Local(model)
+        expected = source.describe()[0].symbol.name
+        if symbol and not same_market and not same_symbol(expected, symbol):
+            raise InputError(f"This model trades {expected}; if {symbol} is that market, pass --same-market.")
+        terminal = stack.enter_context(connect(symbol or expected, program))
+        memory = stack.enter_context(recalled(terminal, strategy.magic)) if trade else None
+        bridge = Bridge(terminal, source, strategy, broker_clock, click.echo, memory, label=label)
+        mode = "Trading" if trade else "Dry run of"
+        note(
+            f"{mode} {source.reference} on {terminal.symbol}, account {bridge.account[1]}, magic {strategy.magic}."
+        )
+        try:
+            while True:
+                bridge.work()
+                time.sleep(POLL_SECONDS)
+        except KeyboardInterrupt:
+            note("Stopped. Open positions keep their stops.")

@@ -1,0 +1,29 @@
+// What the EA says: on the chart, and once in the Experts log.
+
+string activity = "";
+string problem = "";
+string logged_problem = "";
+
+void Report(const string text) {
+    if (text != activity)
+        Print(text);
+    activity = text;
+}
+
+// Returns false, so that a step can fail and say why in one line.
+bool Trouble(const string text) {
+    if (text != logged_problem)
+        Print(text);
+    logged_problem = text;
+    problem = text;
+    return false;
+}
+
+string Lots(const double lots) {
+    return StringFormat("%g", NormalizeDouble(lots, 8));
+}
+
+void Show(const string heading) {
+    logged_problem = problem;
+    Comment(heading + "\n" + activity + "\n" + problem);
+}

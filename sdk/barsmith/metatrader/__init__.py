@@ -1,0 +1,8 @@
+"""Trading in MetaTrader 5.
+
+MQL5/        the EA, its includes and the export script, laid out as in a terminal's data folder
+strategy     the settings that the EA and the bridge share
+installing   puts the EA and a model in a terminal; `agreement` compares the broker's feed with the training one
+terminal     a running terminal, through the MetaTrader5 package; `fetching` saves its bars
+bridge       the EA's work done from Python, with `sources` of decisions, `memory` and `orders`
+"""

@@ -1,0 +1,222 @@
+"""The EA's work, done from Python: on each new bar, ask for a target and trade the difference."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from barsmith.artifact.halts import Halt
+from barsmith.client import Decision, Question
+from barsmith.errors import BarsmithError
+from barsmith.market import rollover
+from barsmith.market.clocks import BROKER, DAY, MINUTE, Clock, iso
+from barsmith.market.timeframes import timeframe_seconds
+from barsmith.metatrader.memory import Goal, Memory
+from barsmith.metatrader.orders import Orders
+from barsmith.metatrader.sources import Source
+from barsmith.metatrader.strategy import Strategy
+from barsmith.metatrader.terminal import Terminal, TerminalError
+from barsmith.sim.orders import BUY, SELL, TINY, net_lots, plan_side
+from barsmith.sim.records import MAX_POSITIONS
+
+IDLE_SECONDS, LONGEST_PAUSE, DESCRIBE_SECONDS = 5, 60, 60
+CLOCK_TOLERANCE = 15 * MINUTE
+HOLDING = "Holding through the daily rollover."
+
+
+class Bridge:
+    """Call `work` several times a second. With no `memory` it is a dry run, which sends no orders."""
+
+    def __init__(
+        self,
+        terminal: Terminal,
+        source: Source,
+        strategy: Strategy,
+        clock: Clock,
+        say: Callable[[str], None],
+        memory: Memory | None = None,
+        *,
+        label: str = "",
+        utc: Callable[[], float] = time.time,
+    ) -> None:
+        self.terminal, self.source, self.strategy, self.clock = terminal, source, strategy, clock
+        self.dry_run, self.memory = memory is None, memory or Memory()
+        self.card, _ = source.describe()
+        account = terminal.account()
+        self.account, self.label = (account.server, account.login), label or str(account.login)
+        self.orders = Orders(terminal, strategy.magic, self.memory, self.now, self._spread_allows, self.say)
+        self._say, self._said, self._utc = say, "", utc
+        self._seen_bar = self._next_work = self._next_describe = self._last_tick = self._clock_error = 0
+        self._pause = 1
+
+    def say(self, text: str) -> None:
+        if text != self._said:
+            self._say(text)
+        self._said = text
+
+    def now(self) -> int:
+        return max(self._installed_time() + self._clock_error, self._last_tick)
+
+    def work(self) -> None:
+        try:
+            self._watch_clock()
+            bar = int(self.terminal.rates(self.card.timeframe, 0, 1)["time"].max(initial=0))
+            if bar != self._seen_bar:
+                self._seen_bar, self._pause = bar, 1
+            elif self.now() < self._next_work:
+                return
+            finished = self._advance(bar)
+        except TerminalError as error:
+            self.say(str(error))
+            return
+        self._next_work = self.now() + (IDLE_SECONDS if finished else self._pause)
+        self._pause = 1 if finished else min(2 * self._pause, LONGEST_PAUSE)
+
+    def _installed_time(self) -> int:
+        return int(self.clock.from_utc(np.array([int(self._utc())]))[0])
+
+    def _watch_clock(self) -> None:
+        """The package cannot tell the broker's clock, but a tick that has just come shows it."""
+        ticked = self.terminal.tick().time
+        apart = ticked - self._installed_time()
+        if ticked != self._last_tick and (self._last_tick or apart > 0):
+            self._clock_error = apart if abs(apart) >= CLOCK_TOLERANCE else 0
+        self._last_tick = ticked
+
+    def _advance(self, bar: int) -> bool:
+        """False if something is left to try again."""
+        account, length = self.terminal.account(), timeframe_seconds(self.card.timeframe)
+        if (account.server, account.login) != self.account:
+            raise BarsmithError("The terminal has been logged in to another account, so trading stops.")
+        if not (bar and self.terminal.ask("terminal_info").connected and account.equity > 0):
+            raise TerminalError("Waiting for the broker, and for an account with money in it.")
+        if not self.orders.settled():
+            self.say("Waiting to learn what became of the last order.")
+            return False
+        if self.terminal.someone_else_holds(self.strategy.magic):
+            self.say("Not trading: someone else holds this symbol on this netting account.")
+            return False
+        if self.now() >= bar + length + LONGEST_PAUSE and self.card.timeframe != "MN1":
+            self.say("Waiting for the market to open.")
+            return True
+        if bar > self.memory.bar:
+            self._begin_bar(bar, length, account.equity)
+        answered = self._consult()
+        reached = self.dry_run or self.orders.reach_goals()
+        if reached and self.memory.stage == "trading":
+            self.memory.stage = "idle"
+            self.memory.save()
+        return answered and reached
+
+    def _begin_bar(self, bar: int, length: int, equity: float) -> None:
+        """What needs no model, and so works while the server is down."""
+        memory, times = self.memory, np.array([bar])
+        if memory.day != (day := int(self.clock.convert(times, BROKER)[0]) // DAY):
+            memory.day, memory.day_equity, memory.stopped = day, equity, False
+        memory.deadline = self.terminal.first_tick(bar, self.now()) + min(self.strategy.deadline, length // 2)
+        memory.bar, memory.stage = bar, "deciding"
+        if rollover.must_hold(times, self.clock, length)[0]:
+            self._rest(HOLDING)
+        elif memory.stopped or equity <= memory.day_equity * (1 - self.strategy.guards.daily_loss / 100):
+            memory.stopped = True
+            self._aim_for_flat("The daily loss limit is reached: flat until the next trading day.")
+        memory.save()
+
+    def _consult(self) -> bool:
+        try:
+            if self.memory.stage == "deciding" or self.now() >= self._next_describe:
+                self.card, halt = self.source.describe()
+                self._next_describe = self.now() + DESCRIBE_SECONDS
+                self._obey(halt)
+            if self.memory.stage == "deciding":
+                decision = self.source.decide(self._question())
+                if decision.halt:
+                    self._obey(decision.halt)
+                elif decision.hold:
+                    self._rest(HOLDING)
+                else:
+                    self._aim_for(decision)
+                self.memory.save()
+        except BarsmithError as error:
+            self.say(f"No decision; positions keep their stops. {error}")
+            return False
+        return True
+
+    def _question(self) -> Question:
+        card, terminal = self.card, self.terminal
+        rates = terminal.rates(card.timeframe, 0, card.window + 1)
+        if len(rates) <= card.window or rates["time"][-1] != self.memory.bar:
+            raise TerminalError(f"Waiting for the terminal to load {card.window} closed bars.")
+        closed, now = rates[:-1], terminal.tick().time
+        buy, sell = (terminal.holding(self.strategy.magic, side, now) for side in (BUY, SELL))
+        return Question.of(
+            self.source.reference,
+            np.column_stack([closed[name] for name in ("open", "high", "low", "close", "tick_volume")]),
+            closed["time"],
+            [terminal.account().equity, *buy, *sell],
+            terminal.limits(self.strategy.guards.max_lots),
+            symbol=card.symbol.name,
+            timeframe=card.timeframe,
+            clock=self.clock.name,
+            opening_time=self.memory.bar,
+            label=self.label,
+        )
+
+    def _aim_for(self, decision: Decision) -> None:
+        terminal, magic = self.terminal, self.strategy.magic
+        tick, info, objection = terminal.tick(), terminal.specification(), self._objection(decision)
+        point, _, min_lot, max_lot, lot_step, stops_level = terminal.limits(self.strategy.guards.max_lots)
+        step = max(info.trade_tick_size, point)  # levels must be whole ticks
+        limits = (step, min_lot, max_lot, lot_step, stops_level * (point / step))
+        margin = terminal.ask(
+            "order_calc_margin", terminal.mt5.ORDER_TYPE_BUY, terminal.symbol, 1.0, tick.bid
+        )
+        affordable = terminal.account().equity / margin if margin else max_lot
+        targets = decision.buy, decision.sell
+        lots = (targets[BUY].lots, targets[SELL].lots)
+        goals = []
+        for side, wanted in enumerate(lots if terminal.hedging() else net_lots(*lots)):
+            held = terminal.holding(magic, side, tick.time)
+            barred = objection or len(terminal.positions(magic, side)) >= MAX_POSITIONS
+            room = 0.0 if barred else affordable - held.lots
+            target, has = (wanted, *targets[side][1:]), (held.lots, held.take, held.stop)
+            change, take, stop = plan_side(side, target, has, tick.bid, tick.ask, room, limits)
+            levels = {"take": round(take, info.digits), "stop": round(stop, info.digits)}
+            goals.append(Goal(lots=round(held.lots + change, 8), to_open=max(change, 0.0), **levels))
+        self.memory.goals, self.memory.stage = goals, "trading"
+        remarks = [f"Nothing opens: {objection}."] * bool(objection) + decision.notes
+        remarks += ["Dry run: nothing is sent."] * self.dry_run
+        aim = f"{iso(self.memory.bar)}: long {goals[BUY].lots:g}, short {goals[SELL].lots:g}."
+        self.say(" ".join([aim, *remarks]))
+
+    def _objection(self, decision: Decision) -> str:
+        """Why nothing may open now, or ""."""
+        if self._clock_error:
+            return f"the broker's clock is not {self.clock}; pass its --timezone"
+        if self.now() > self.memory.deadline:
+            return "the bar is stale"
+        if not self._spread_allows():
+            return "the spread is too wide"
+        return (
+            "the support score is too low" if decision.support[0] < self.strategy.guards.min_support else ""
+        )
+
+    def _spread_allows(self) -> bool:
+        tick, symbol = self.terminal.tick(), self.card.symbol
+        return bool(
+            tick.bid > 0 and tick.ask - tick.bid <= (self.strategy.max_spread(symbol) + TINY) * symbol.point
+        )
+
+    def _obey(self, halt: Halt) -> None:
+        if halt == Halt.FLATTEN:
+            self._aim_for_flat("The model is halted: closing its positions.")
+        elif halt and not self.memory.stopped:
+            self._rest("The model is halted: positions and stops are kept.")
+
+    def _aim_for_flat(self, why: str) -> None:
+        self.memory.goals, self.memory.stage = [Goal(), Goal()], "trading"
+        self.say(why)
+
+    def _rest(self, why: str) -> None:
+        self.memory.stage = "idle"
+        self.say(why)

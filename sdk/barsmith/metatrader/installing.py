@@ -1,0 +1,151 @@
+"""Putting the EA, its includes, a model and that model's settings in a terminal's data folder."""
+
+import json
+import re
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from barsmith.artifact.model import Model, load
+from barsmith.artifact.registry import LIVE, Registry
+from barsmith.client.connection import DEFAULT_ADDRESS, Connection
+from barsmith.errors import InputError, NotFoundError
+from barsmith.market import rollover
+from barsmith.market.clocks import BROKER, DAY, FIRST_DAY, LAST_DAY, MINUTE, UTC, Clock
+from barsmith.metatrader.strategy import Strategy
+from barsmith.metatrader.terminal import period_name
+from barsmith.sim.records import MAX_POSITIONS
+from barsmith.storage import checked_name, write_atomically
+
+SOURCES = Path(__file__).with_name("MQL5")
+EXPERTS = Path("Experts", "Barsmith")
+
+
+@dataclass(frozen=True)
+class Installation:
+    expert: Path
+    model: str
+    """The version that is compiled into the EA."""
+    follows: str
+    """The model that the EA asks a server for."""
+    clock: str
+    magic: int
+    steps: tuple[str, ...]
+
+
+def install(
+    model: str,
+    terminal: Path,
+    *,
+    clock: Clock = BROKER,
+    server: str = DEFAULT_ADDRESS,
+    native: bool = False,
+    **options: Any,
+) -> Installation:
+    """`clock` is the broker's. `options` are those of `Strategy.of`."""
+    loaded = load(model)
+    card, version = loaded.card, loaded.version
+    name = version.name if version else checked_name(Path(model).stem)
+    follows = model if version and "@" in model else f"{name}@{LIVE}"
+    native = native or version is None  # no server knows a loose file
+    strategy = Strategy.of(name, **options)
+    host, _, port = Connection(server).address.rpartition(":")
+    if not 0 < int(port) < 2**16 or int(port) == 443:  # on which the terminal starts TLS by itself
+        raise InputError(f"MetaTrader cannot reach a Barsmith server on port {port}.")
+    root, is_terminal = _mql5_folder(terminal)
+
+    defines = {
+        "MODEL_VERSION": str(version or name),
+        "MODEL_SYMBOL": card.symbol.name,
+        "MODEL_POINT": card.symbol.point,
+        "MODEL_WINDOW": card.window,
+        "MODEL_EXTRAS": len(card.extras),
+        "BROKER_CLOCK": clock.name,
+        "ROLLOVER_BEFORE": rollover.BEFORE,
+        "ROLLOVER_AFTER": rollover.AFTER,
+        "MOST_POSITIONS": MAX_POSITIONS,
+        "DEFAULT_MAGIC": strategy.magic,
+        "DEFAULT_MAX_LOTS": strategy.guards.max_lots or 0.0,
+        "DEFAULT_MAX_SPREAD": strategy.max_spread(card.symbol),
+        "DEFAULT_DAILY_LOSS": strategy.guards.daily_loss,
+        "DEFAULT_MIN_SUPPORT": strategy.guards.min_support,
+        "DEFAULT_DEADLINE": strategy.deadline,
+        "DEFAULT_NATIVE": native,
+        "DEFAULT_MODEL": follows,
+        "DEFAULT_HOST": host,
+        "DEFAULT_PORT": int(port),
+    }
+    folder = EXPERTS / name
+    files = {
+        folder / "model.onnx": loaded.content,
+        folder / "Settings.mqh": _settings(loaded, clock, defines),
+    }
+    for source in SOURCES.rglob("*.mq[5h]"):
+        place = source.relative_to(SOURCES)
+        if place.parent == EXPERTS:
+            place = folder / (f"{name}.mq5" if source.suffix == ".mq5" else source.name)
+        files[place] = source.read_bytes()
+    for place, content in files.items():
+        write_atomically(root / place, content)
+
+    expert = root / folder / f"{name}.mq5"
+    steps = [] if is_terminal else [f"Copy {root} into the terminal's data folder (File > Open Data Folder)."]
+    steps.append(f"Open {Path('MQL5', folder, expert.name)} in MetaEditor and compile it (F7).")
+    if not native:
+        if not _points_at(follows, loaded):
+            steps.append(f"Make this version the one that the EA follows: barsmith models promote {version}")
+        steps.append(f"Run `barsmith serve`, reachable at {server}.")
+        steps.append(f"Under Tools > Options > Expert Advisors, allow WebRequest for {host}.")
+    steps.append(f"Drag Barsmith > {name} onto a {card.symbol.name} chart and turn on Algo Trading.")
+    steps.append("Start on a demo account. On a real one the EA only logs until its first input is true.")
+    return Installation(expert, str(version or name), follows, clock.name, strategy.magic, tuple(steps))
+
+
+def shift_table(source: Clock, target: Clock) -> list[tuple[int, int]]:
+    """Each time on `source` at which its distance from `target` changes, and that distance in seconds."""
+    days = np.arange(FIRST_DAY, LAST_DAY) * DAY
+    changing = days[np.flatnonzero(np.diff(source.convert(days, target) - days))]
+    times = np.r_[0, (changing[:, None] + np.arange(MINUTE, DAY + 1, MINUTE)).ravel()]
+    shifts = source.convert(times, target) - times
+    new = np.r_[True, np.diff(shifts) != 0]
+    return list(zip(times[new].tolist(), shifts[new].tolist(), strict=True))
+
+
+def _settings(model: Model, clock: Clock, defines: dict[str, Any]) -> bytes:
+    lines = ["// Written by `barsmith mt5 install`, which replaces it each time.", ""]
+    lines.append(f"#define MODEL_PERIOD PERIOD_{period_name(model.card.timeframe)}")
+    lines += [f"#define {name} {_literal(value)}" for name, value in defines.items()]
+    for name, target in {"TO_UTC": UTC, "TO_ROLLOVER_CLOCK": BROKER, "TO_MODEL_CLOCK": model.clock}.items():
+        pairs = " ".join(f"{time},{shift}," for time, shift in shift_table(clock, target)).rstrip(",")
+        lines += ["", f"const long {name}[] = {{", *textwrap.wrap(pairs, 110), "};"]
+    return "\n".join([*lines, ""]).encode("utf-8-sig")  # without the mark, MetaEditor may read it as ANSI
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, float):
+        return np.format_float_positional(value, trim="0")
+    return json.dumps(
+        re.sub(r"[\x00-\x1f]", " ", value) if isinstance(value, str) else value, ensure_ascii=False
+    )
+
+
+def _mql5_folder(terminal: Path) -> tuple[Path, bool]:
+    """Where the files go, and whether a terminal will find them there. An empty folder serves for copying."""
+    root = terminal if terminal.name.upper() == "MQL5" else terminal / "MQL5"
+    if root.is_dir():
+        return root, True
+    if root != terminal and terminal.exists() and any(terminal.iterdir()):
+        raise InputError(
+            f"{terminal} has no MQL5 folder: give the folder that File > Open Data Folder shows in MetaTrader."
+        )
+    return root, False
+
+
+def _points_at(reference: str, model: Model) -> bool:
+    try:
+        return Registry().resolve(reference) == model.version
+    except NotFoundError:
+        return False

@@ -1,0 +1,77 @@
+"""What must survive a restart of the bridge, in one file per account, symbol and magic number."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, Field, ValidationError
+
+from barsmith.errors import CorruptError, InputError
+from barsmith.metatrader.terminal import Terminal
+from barsmith.storage import home, read_versioned, sha256, write_atomically
+
+MEMORY_FORMAT = 1
+
+
+class Goal(BaseModel):
+    lots: float = 0.0
+    to_open: float = 0.0
+    """Spent before an order is sent, and given back only if it surely was not filled."""
+    take: float = 0.0
+    stop: float = 0.0
+
+
+class Awaited(BaseModel):
+    """No order follows another until this side holds these lots, or this time passes."""
+
+    side: int
+    lots: float
+    until: int
+
+
+class Memory(BaseModel):
+    format: int = MEMORY_FORMAT
+    bar: int = 0
+    stage: Literal["idle", "deciding", "trading"] = "idle"
+    deadline: int = 0
+    day: int = 0
+    day_equity: float = 0.0
+    stopped: bool = False
+    goals: list[Goal] = [Goal(), Goal()]
+    awaited: Awaited | None = None
+    path: Path | None = Field(default=None, exclude=True)
+    """None in a dry run, which leaves no trace."""
+
+    def save(self) -> None:
+        if self.path:
+            write_atomically(self.path, self.model_dump_json())
+
+
+@contextmanager
+def recalled(terminal: Terminal, magic: int) -> Iterator[Memory]:
+    """Held against a second copy of the strategy, which would double its orders."""
+    account = terminal.account()
+    where = sha256(f"{account.server}/{terminal.symbol}".encode())[:8]
+    path = home() / "bridge" / f"{account.login}-{magic}-{where}.json"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path.with_suffix(".lock"), blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(
+            f"Another `mt5 run` already trades {terminal.symbol} with this magic number."
+        ) from None
+    try:
+        yield _read(path)
+    finally:
+        lock.release()
+
+
+def _read(path: Path) -> Memory:
+    stored = read_versioned(path.read_bytes(), MEMORY_FORMAT, str(path)) if path.exists() else {}
+    try:
+        return Memory.model_validate(stored | {"path": path})
+    except ValidationError:
+        raise CorruptError(f"{path} is damaged: it is not the JSON that Barsmith wrote.") from None

@@ -1,0 +1,186 @@
+"""Moving the positions to the goals in memory, one order at a time, never twice. Orders.mqh does the same."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+from barsmith.metatrader.memory import Awaited, Memory
+from barsmith.metatrader.terminal import SIGNS, Terminal, furthest
+from barsmith.sim.orders import BUY, SELL, TINY
+
+SETTLE_SECONDS, MOST_ORDERS_A_PASS, QUICK_RETRIES = 60, 200, 3
+DEVIATION = 10  # points
+FILLS_OR_KILLS, FILLS_IN_PART = 1, 2  # the symbol's mask, for which the package has no names
+
+
+class Outcome(Enum):
+    DONE = auto()
+    PRICE_MOVED = auto()
+    NOT_NOW = auto()
+    REFUSED = auto()
+    UNKNOWN = auto()
+    """It may yet be filled."""
+
+
+OUTCOMES = (
+    dict.fromkeys([10008, 10009, 10010], Outcome.DONE)
+    | dict.fromkeys([10004, 10015, 10020, 10021], Outcome.PRICE_MOVED)
+    | dict.fromkeys([10006, 10018, 10024, 10025, 10026, 10027, 10029], Outcome.NOT_NOW)
+    | dict.fromkeys([10013, 10014, 10016, 10017, 10019, 10030, *range(10032, 10047)], Outcome.REFUSED)
+)
+
+
+@dataclass
+class Orders:
+    terminal: Terminal
+    magic: int
+    memory: Memory
+    now: Callable[[], int]
+    spread_allows: Callable[[], bool]
+    say: Callable[[str], None]
+
+    def settled(self) -> bool:
+        """Positions lag behind the broker's answer, and an order that timed out may still be filled."""
+        if any(
+            order.magic == self.magic
+            for order in self.terminal.ask("orders_get", symbol=self.terminal.symbol)
+        ):
+            return False
+        if awaited := self.memory.awaited:
+            if self.now() < awaited.until and abs(self._lots(awaited.side) - awaited.lots) > 1e-8:
+                return False
+            self.memory.awaited = None
+            self.memory.save()
+        return True
+
+    def reach_goals(self) -> bool:
+        """False if something is left to try later."""
+        requotes = 0
+        for _ in range(MOST_ORDERS_A_PASS):
+            if not self.settled():
+                break
+            outcome = next(self._steps(), None)
+            if outcome is None:
+                return True
+            requotes += outcome == Outcome.PRICE_MOVED
+            if outcome not in (Outcome.DONE, Outcome.PRICE_MOVED) or requotes > QUICK_RETRIES:
+                break
+        return False
+
+    def _steps(self) -> Iterator[Outcome]:
+        """Sends the most urgent order. Only the first item is ever taken, so each reads the positions anew."""
+        for side in (BUY, SELL):
+            yield from self._set_levels(side, only_missing_stops=True)
+        if self.memory.stage == "trading":
+            for side in (BUY, SELL):
+                yield from self._close_excess(side)
+            for side in (BUY, SELL):
+                yield from self._set_levels(side, only_missing_stops=False)
+            for side in (SELL, BUY):
+                yield from self._open_shortfall(side)
+
+    def _close_excess(self, side: int) -> Iterator[Outcome]:
+        for oldest in self.terminal.positions(self.magic, side)[:1]:
+            excess = self._lots(side) - self.memory.goals[side].lots
+            if lots := oldest.volume if excess > oldest.volume - 1e-8 else self._tradable(excess):
+                yield self._deal(side, lots, oldest)
+
+    def _set_levels(self, side: int, only_missing_stops: bool) -> Iterator[Outcome]:
+        """A position whose only stop is refused is closed."""
+        goal = self.memory.goals[side]
+        for position in self.terminal.positions(self.magic, side) if goal.lots else ():
+            unprotected = goal.stop and not position.sl
+            take = position.tp if only_missing_stops else goal.take
+            stop = furthest(SIGNS[side], [position.sl, goal.stop])
+            differs = (
+                abs(take - position.tp) + abs(stop - position.sl) > self.terminal.specification().point / 2
+            )
+            if differs and (unprotected or not only_missing_stops):
+                request = {"action": self.terminal.mt5.TRADE_ACTION_SLTP, "position": position.ticket}
+                outcome, _ = self._send(
+                    request | {"tp": take, "sl": stop}, f"Set the levels of #{position.ticket}"
+                )
+                doomed = unprotected and outcome == Outcome.REFUSED
+                yield self._deal(side, position.volume, position) if doomed else outcome
+
+    def _open_shortfall(self, side: int) -> Iterator[Outcome]:
+        goal = self.memory.goals[side]
+        lots = self._tradable(min(goal.to_open, goal.lots - self._lots(side)))
+        if not lots or (not self.terminal.hedging() and self._lots(1 - side)):
+            return
+        if self.now() > self.memory.deadline:
+            self.say(f"Gave up opening {lots:g} lots: the deadline has passed.")
+        else:
+            yield self._deal(side, lots) if self.spread_allows() else Outcome.NOT_NOW
+
+    def _deal(self, side: int, lots: float, closing: Any = None) -> Outcome:
+        """What it is about to do is on the disk first."""
+        mt5, tick, goal, held = (
+            self.terminal.mt5,
+            self.terminal.tick(),
+            self.memory.goals[side],
+            self._lots(side),
+        )
+        buying, direction = (closing is None) == (side == BUY), -1 if closing else 1
+        request = {
+            "action": mt5.TRADE_ACTION_DEAL,
+            "type": mt5.ORDER_TYPE_BUY if buying else mt5.ORDER_TYPE_SELL,
+            "volume": round(float(lots), 8),
+            "price": tick.ask if buying else tick.bid,
+            "deviation": DEVIATION,
+            "type_filling": self._filling(),
+            "comment": "Barsmith",
+        }
+        if closing is None:
+            request |= {"tp": goal.take, "sl": goal.stop}
+            goal.to_open = 0.0
+        else:
+            request["position"] = closing.ticket
+            if not self.terminal.hedging() and lots < held - 1e-8:  # it takes the levels of its last order
+                request |= {"tp": closing.tp, "sl": closing.sl}
+        self._await(side, held + direction * lots)
+
+        what = f"{'Close' if closing else 'Open'} {lots:g} {'long' if side == BUY else 'short'}"
+        outcome, filled = self._send(request, what)
+        unfilled = 0.0 if outcome in (Outcome.DONE, Outcome.UNKNOWN) else lots
+        if outcome == Outcome.DONE and filled and request["type_filling"] == mt5.ORDER_FILLING_IOC:
+            unfilled = max(lots - filled, 0.0)  # only this mode cancels the rest
+        if closing is None and outcome != Outcome.REFUSED:
+            goal.to_open = unfilled
+        self._await(side, held + direction * (lots - unfilled), SETTLE_SECONDS if unfilled < lots else 0)
+        return outcome
+
+    def _await(self, side: int, lots: float, seconds: int = SETTLE_SECONDS) -> None:
+        self.memory.awaited = Awaited(side=side, lots=lots, until=self.now() + seconds)
+        self.memory.save()
+
+    def _send(self, request: dict[str, Any], what: str) -> tuple[Outcome, float]:
+        """The outcome, and the lots that the broker confirmed."""
+        result = self.terminal.mt5.order_send(request | {"symbol": self.terminal.symbol, "magic": self.magic})
+        if result is None:
+            self.say(f"{what}: no answer from the terminal ({self.terminal.mt5.last_error()[1]}).")
+            return Outcome.UNKNOWN, 0.0
+        outcome = OUTCOMES.get(result.retcode, Outcome.UNKNOWN)
+        done = outcome == Outcome.DONE
+        self.say(f"{what}: {'done' if done else f'the broker answered {result.retcode} {result.comment}'}.")
+        return outcome, result.volume
+
+    def _filling(self) -> int:
+        mt5, info = self.terminal.mt5, self.terminal.specification()
+        quoted = info.trade_exemode in (
+            mt5.SYMBOL_TRADE_EXECUTION_INSTANT,
+            mt5.SYMBOL_TRADE_EXECUTION_REQUEST,
+        )
+        if quoted or info.filling_mode & FILLS_OR_KILLS:
+            return int(mt5.ORDER_FILLING_FOK)
+        return int(mt5.ORDER_FILLING_IOC if info.filling_mode & FILLS_IN_PART else mt5.ORDER_FILLING_RETURN)
+
+    def _tradable(self, lots: float) -> float:
+        info = self.terminal.specification()
+        stepped = math.floor(lots / info.volume_step + TINY) * info.volume_step
+        return float(stepped) if stepped >= info.volume_min - TINY * info.volume_step else 0.0
+
+    def _lots(self, side: int) -> float:
+        return self.terminal.lots(self.magic, side)

@@ -1,0 +1,32 @@
+"""What a live strategy needs beside its model. The guards and their defaults are the backtest's."""
+
+import zlib
+from typing import Any, Self
+
+from pydantic import Field
+
+from barsmith.config import Config
+from barsmith.market.costs import Costs
+from barsmith.market.symbols import Symbol
+from barsmith.market.terms import Terms
+
+GUARDS = ("max_lots", "max_spread", "daily_loss", "min_support")
+
+
+class Strategy(Config):
+    guards: Terms
+    magic: int = Field(gt=0, lt=2**63)
+    deadline: int = Field(default=600, gt=0, le=86_400)
+    """Seconds after a bar's first tick in which positions may open; at most half a bar."""
+
+    @classmethod
+    def of(cls, name: str, **options: Any) -> Self:
+        """`options` are `GUARDS`, `magic` and `deadline`. Each `name` has a magic number of its own."""
+        given = {key: value for key, value in options.items() if value is not None}
+        guards = Terms.parse({key: given.pop(key) for key in GUARDS if key in given})
+        return cls.parse({"guards": guards, "magic": zlib.crc32(name.encode()) % (2**31 - 1) + 1} | given)
+
+    def max_spread(self, symbol: Symbol) -> float:
+        """In the points of the model's symbol, which a broker may quote to another digit."""
+        stated = self.guards.max_spread
+        return Costs(symbol, self.guards).rollover_spread if stated is None else stated

@@ -1,0 +1,142 @@
+"""One symbol in a running terminal, read through the MetaTrader5 package as the EA reads it in MQL5."""
+
+import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from barsmith.errors import BarsmithError, InputError
+from barsmith.market.timeframes import timeframe_name, timeframe_seconds
+from barsmith.signature import AGEING_SECONDS
+
+PERIODS = "M1 M2 M3 M4 M5 M6 M10 M12 M15 M20 M30 H1 H2 H3 H4 H6 H8 H12 D1 W1 MN1"
+SIGNS = (1.0, -1.0)  # of the buy side and the sell side, which the terminal also numbers 0 and 1
+
+
+class TerminalError(BarsmithError):
+    """The terminal gave no answer."""
+
+
+class Holding(NamedTuple):
+    """One strategy's positions on one side, in the order of `POSITION_COLUMNS`."""
+
+    lots: float
+    profit: float
+    aged_profit: float
+    take: float
+    stop: float
+
+
+def period_name(timeframe: str) -> str:
+    name = timeframe_name(timeframe_seconds(timeframe))
+    if name not in PERIODS.split():
+        raise InputError(f"MetaTrader has no {name} bars: it has {PERIODS.replace(' ', ', ')}.")
+    return name
+
+
+def furthest(sign: float, levels: list[float]) -> float:
+    """The highest level if `sign` is 1, the lowest if it is -1. A level of 0 is none."""
+    return max(filter(None, levels), key=lambda level: sign * level, default=0.0)
+
+
+class Terminal:
+    def __init__(self, package: Any, symbol: str) -> None:
+        self.mt5, self.symbol = package, symbol
+        if not package.symbol_select(symbol, True):
+            raise InputError(f"The broker has no symbol {symbol!r}: spell it as Market Watch does.")
+
+    def ask(self, function: str, *arguments: Any, **keywords: Any) -> Any:
+        """The package answers None for a failure, which must never pass for "no positions"."""
+        call = getattr(self.mt5, function)
+        answer = call(*arguments, **keywords) if keywords else call(*arguments)
+        if answer is None:
+            raise TerminalError(f"The terminal did not answer {function}: {self.mt5.last_error()[1]}.")
+        return answer
+
+    def account(self) -> Any:
+        return self.ask("account_info")
+
+    def specification(self) -> Any:
+        return self.ask("symbol_info", self.symbol)
+
+    def tick(self) -> Any:
+        return self.ask("symbol_info_tick", self.symbol)
+
+    def hedging(self) -> bool:
+        return bool(self.account().margin_mode == self.mt5.ACCOUNT_MARGIN_MODE_RETAIL_HEDGING)
+
+    def rates(self, timeframe: str, start: int, count: int) -> NDArray[np.void]:
+        """Oldest first. Position 0 is the bar that is still forming."""
+        period = getattr(self.mt5, f"TIMEFRAME_{period_name(timeframe)}")
+        return np.asarray(self.ask("copy_rates_from_pos", self.symbol, period, start, count))
+
+    def first_tick(self, bar: int, now: int) -> int:
+        """A session may open long after the time that its first bar bears."""
+        minutes = (
+            None
+            if now - bar < 60
+            else self.mt5.copy_rates_range(self.symbol, self.mt5.TIMEFRAME_M1, bar, now)
+        )
+        return bar if minutes is None or not len(minutes) else int(minutes["time"][0])
+
+    def positions(self, magic: int, side: int) -> list[Any]:
+        """Oldest first."""
+        found = self.ask("positions_get", symbol=self.symbol)
+        ours = [position for position in found if position.magic == magic and position.type == side]
+        return sorted(ours, key=lambda position: (position.time_msc, position.ticket))
+
+    def lots(self, magic: int, side: int) -> float:
+        return float(sum(position.volume for position in self.positions(magic, side)))
+
+    def holding(self, magic: int, side: int, now: int) -> Holding:
+        held = self.positions(magic, side)
+        return Holding(
+            float(sum(one.volume for one in held)),
+            float(sum(one.profit for one in held)),
+            float(
+                sum(one.profit - abs(one.profit) * max(now - one.time, 0) / AGEING_SECONDS for one in held)
+            ),
+            furthest(-SIGNS[side], [one.tp for one in held]),
+            furthest(SIGNS[side], [one.sl for one in held]),
+        )
+
+    def limits(self, max_lots: float | None) -> list[float]:
+        """In the order of `LIMIT_COLUMNS`."""
+        info = self.specification()
+        if not (info.point and info.trade_tick_size and info.trade_tick_value):
+            raise TerminalError("Waiting for the terminal to load the symbol's specification.")
+        tick_value = info.trade_tick_value * info.point / info.trade_tick_size
+        most = furthest(-1, [info.volume_max, info.volume_limit, max_lots or 0.0])
+        return [info.point, tick_value, info.volume_min, most, info.volume_step, info.trade_stops_level]
+
+    def someone_else_holds(self, magic: int) -> bool:
+        """On a netting account anyone's deal joins the symbol's one position, whatever number that bears."""
+        entries = (self.mt5.DEAL_ENTRY_IN, self.mt5.DEAL_ENTRY_INOUT)
+        for position in () if self.hedging() else self.ask("positions_get", symbol=self.symbol):
+            deals = self.ask("history_deals_get", position=position.identifier)
+            if position.magic != magic or any(
+                deal.magic != magic and deal.entry in entries for deal in deals
+            ):
+                return True
+        return False
+
+
+@contextmanager
+def connect(symbol: str, program: Path | None = None) -> Iterator[Terminal]:
+    """`program` is terminal64.exe, where there are several. The terminal keeps its own login."""
+    try:
+        package = importlib.import_module("MetaTrader5")
+    except ImportError:
+        raise InputError("This needs Windows and the MetaTrader5 package: pip install MetaTrader5") from None
+    if not package.initialize(*([str(program)] if program else [])):
+        raise TerminalError(
+            f"Cannot reach MetaTrader; is it running and logged in? {package.last_error()[1]}."
+        )
+    try:
+        yield Terminal(package, symbol)
+    finally:
+        package.shutdown()
