@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from barsmith.evaluate.backtest import backtest as backtest
     from barsmith.hooks import Register as Register
     from barsmith.hooks import hookimpl as hookimpl
+    from barsmith.learn.collecting import collect as collect
     from barsmith.learn.training import train as train
     from barsmith.market.market import Market as Market
     from barsmith.market.market import open_market as open_market

@@ -2,10 +2,12 @@
 
 from barsmith.hooks import Register, hookimpl
 from barsmith.policy.settings import ConvConfig, MacdConfig, MlpConfig, PeriodConfig
-from barsmith.sim.settings import EquityRewardConfig
+from barsmith.sim.settings import EquityRewardConfig, HistoryConfig, NoisyModelConfig, RandomConfig
 
 COMMANDS = {
     "backtest": "Trade bars with a model and judge the result.",
+    "collect": "Record experience as a dataset.",
+    "datasets": "Inspect and merge datasets.",
     "data": "Look at a bar file.",
     "export": "Write a version's ONNX file, or a run's best so far.",
     "plugins": "List plugins, or start a new one.",
@@ -45,3 +47,11 @@ def register_encoders(register: Register) -> None:
 def register_rewards(register: Register) -> None:
     summary = "The change of equity after costs."
     register("equity", "barsmith.sim.rewards:EquityReward", config=EquityRewardConfig, help=summary)
+
+
+@hookimpl
+def register_sources(register: Register) -> None:
+    module = "barsmith.sim.sources"
+    register("random", f"{module}:RandomPolicies", config=RandomConfig, help="Random policies.")
+    register("model", f"{module}:NoisyModel", config=NoisyModelConfig, help="A model, with noise.")
+    register("history", "barsmith.sim.replay:Replay", config=HistoryConfig, help="Real trades, replayed.")

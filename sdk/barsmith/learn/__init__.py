@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     from barsmith.learn.loop import Data as Data
     from barsmith.learn.loop import Fitted as Fitted
     from barsmith.learn.loop import Stage as Stage
+    from barsmith.learn.neighbours import NeighbourTargets as NeighbourTargets
+    from barsmith.learn.neighbours import RandomEmbedding as RandomEmbedding
+    from barsmith.learn.neighbours import nearest as nearest
+    from barsmith.learn.offline import Logged as Logged
     from barsmith.learn.population import Population as Population
     from barsmith.learn.session import Session as Session
     from barsmith.learn.settings import AgentConfig as AgentConfig

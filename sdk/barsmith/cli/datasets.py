@@ -1,0 +1,63 @@
+"""`barsmith datasets`: look at collected experience, and merge it."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from barsmith.cli.output import json_option, report, table
+
+if TYPE_CHECKING:
+    from barsmith.sim.dataset import Dataset
+
+out_option = click.option("--out", required=True, metavar="FILE.parquet", help="The dataset to write.")
+
+
+@click.group()
+def command() -> None:
+    """Inspect and merge what `barsmith collect` wrote."""
+
+
+@command.command()
+@click.argument("file")
+@json_option
+def inspect(file: str, as_json: bool) -> None:
+    """Check FILE, and show where its experience came from and how it traded."""
+    from barsmith.sim.dataset import Dataset
+
+    report_dataset(Dataset.read(file), file, as_json)
+
+
+@command.command()
+@click.argument("files", nargs=-1, required=True)
+@out_option
+@json_option
+def merge(files: tuple[str, ...], out: str, as_json: bool) -> None:
+    """Join the episodes of FILES, which share a symbol, a timeframe and a sizing."""
+    from barsmith.sim.dataset import merge_datasets
+
+    report_dataset(merge_datasets(files, out), out, as_json)
+
+
+def report_dataset(dataset: "Dataset", file: str, as_json: bool) -> None:
+    path = Path(file).expanduser()
+    found = dataset.summary() | {"path": str(path), "bytes": path.stat().st_size}
+    rows = [
+        ("Dataset", f"{path}, {found['bytes'] / 1e6:.1f} MB"),
+        ("Bars", "{symbol} {timeframe}, {first_time} to {last_time} UTC".format(**found)),
+        ("Transitions", "{transitions:,} in {episodes:,} episodes".format(**found)),
+        (
+            "Position",
+            "{long:.0f}% long, {short:.0f}% short, {flat:.0f}% flat".format(**found["position_percent"]),
+        ),
+        (
+            "Episode return",
+            "worst {worst:+.1f}%, median {median:+.1f}%, best {best:+.1f}%".format(
+                **found["episode_return_percent"]
+            ),
+        ),
+    ]
+    for origin in dataset.header.origins:
+        rows += [("Source", f"{origin.source}, {origin.episodes:,} episodes; {origin.costs}")]
+        rows += [("", note) for note in origin.notes]
+    report(found, table(rows), as_json)

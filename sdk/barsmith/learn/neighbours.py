@@ -1,0 +1,103 @@
+"""Nearest neighbours in a frozen random embedding, and the articles' targets that are made from them."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from barsmith.learn.experience import COLUMNS, Batch, Transitions
+from barsmith.learn.population import Population
+from barsmith.learn.seeds import seeded
+from barsmith.policy.sizing import ACCOUNT_SIZE, ACTION_SIZE
+
+QUERIES_AT_ONCE, POINTS_AT_ONCE = 512, 32_768  # 64 MB of distances
+POOL = 16_384
+
+
+class RandomEmbedding(nn.Module):
+    """Frozen. Each of its inputs has the same say, however wide it is."""
+
+    def __init__(self, *widths: int, size: int = 16, hidden: int = 64) -> None:
+        super().__init__()
+        self.inputs = nn.ModuleList(nn.Linear(width, hidden, bias=False) for width in widths)
+        self.output = nn.Linear(hidden, size, bias=False)
+        self.requires_grad_(False)
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        """Inputs that are left off the end count as zeros."""
+        mixed = torch.stack([layer(values) for layer, values in zip(self.inputs, inputs, strict=False)])
+        return self.output(mixed.sum(0).tanh())  # type: ignore[no-any-return]
+
+
+@torch.no_grad()
+def nearest(queries: Tensor, points: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The distances to each query's `count` nearest points, and their indices: [queries, count], nearest first.
+
+    The search is exact, and its memory does not grow with the number of points.
+    """
+    distances, indices = [], []
+    for some in queries.split(QUERIES_AT_ONCE):
+        best, where = some.new_empty(len(some), 0), some.new_empty(len(some), 0, dtype=torch.int64)
+        for start in range(0, len(points), POINTS_AT_ONCE):
+            block = points[start : start + POINTS_AT_ONCE]
+            squares = torch.addmm(block.square().sum(1), some, block.T, alpha=-2)  # less the query's own norm
+            found, at = squares.topk(min(count, len(block)), largest=False, sorted=False)
+            best, order = torch.cat([best, found], 1).topk(min(count, start + len(block)), largest=False)
+            where = torch.cat([where, at + start], 1).gather(1, order)
+        distances.append((some[:, None] - points[where]).norm(dim=2))
+        indices.append(where)
+    return torch.cat(distances), torch.cat(indices)
+
+
+class NeighbourTargets(Transitions):
+    """Each round, a pool drawn from `source`, whose transitions borrow from their neighbours in the pool.
+
+    `reward_share` of each reward becomes the mean reward of the nearest states and actions. With `actions`,
+    `self.actions[batch.index]` is the mean action of the nearest states, weighted towards those that paid.
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        seed: int,
+        *,
+        count: int = 16,
+        reward_share: float = 1.0,
+        actions: bool = False,
+        pool: int = POOL,
+    ) -> None:
+        super().__init__(source.observations, min(pool, len(source)), source.batch_size)
+        self.source, self.count, self.reward_share = source, count, reward_share
+        self.actions = self.values.new_zeros(len(self) if actions else 0, ACTION_SIZE)
+        with seeded(seed, "embedding"):
+            embedding = RandomEmbedding(self.observations.shape[1], ACCOUNT_SIZE, ACTION_SIZE)
+        self.embedding = embedding.to(self.values.device)
+
+    def state(self) -> dict[str, Tensor]:
+        return {"rows": self.rows, "values": self.values, "actions": self.actions}
+
+    def refresh(self, population: Population[Any], step: int, rng: np.random.Generator) -> None:
+        source = self.source
+        source.refresh(population, step, rng)
+        generator = torch.Generator(self.values.device).manual_seed(int(rng.integers(2**62)))
+        draws = [source.sample(generator).index for _ in range(-(-len(self) // source.batch_size))]
+        drawn = torch.cat(draws)[: len(self)]
+        self.rows.copy_(source.rows[:, drawn])
+        self.values.copy_(source.values[drawn])
+        pool = self.batch(torch.arange(len(self), device=drawn.device))
+        self.values.split(COLUMNS, dim=1)[2].copy_(self.rewards(pool))
+        if len(self.actions):
+            states = self.embedding(pool.observation, pool.account)
+            near = nearest(states, states, self.count)[1]
+            weights = (pool.reward[near] / pool.reward.std().clamp(min=1e-9)).softmax(1)
+            self.actions.copy_((weights * pool.action[near]).sum(1))
+
+    def rewards(self, pool: Batch) -> Tensor:
+        """[pool, 1]: what the critics learn in place of `pool.reward`."""
+        if not self.reward_share:
+            return pool.reward
+        points = self.embedding(pool.observation, pool.account, pool.action)
+        distances, near = nearest(points, points, self.count)
+        borrowed = ((-distances).softmax(1)[..., None] * pool.reward[near]).sum(1)
+        return pool.reward.lerp(borrowed, self.reward_share)
