@@ -7,7 +7,8 @@ import statistics
 import subprocess
 import sys
 import venv
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +28,19 @@ def peer_python(name: str, *installs: Sequence[str]) -> Path:
             subprocess.run([python, "-m", "pip", "install", "-q", *packages], check=True)
         stamp.write_text(repr(installs))
     return python
+
+
+@contextmanager
+def worker(python: Path | str, script: str, *arguments: object) -> Iterator[Callable[[object], float]]:
+    """A script from `peers/` that answers each line on its stdin with one number."""
+    command = [str(word) for word in (python, ROOT / "benchmarks" / "peers" / script, *arguments)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+        def ask(question: object) -> float:
+            print(question, file=process.stdin, flush=True)
+            return float(process.stdout.readline())
+
+        yield ask
 
 
 def interleave(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
