@@ -35,12 +35,15 @@ class Ensemble(Policy):
 
     def encode(self, bars: Window) -> Tensor:
         observation = self.observer(bars)
-        state = self.pretrained(observation) if self.pretrained else observation
+        if self.market_extras:  # one pass gives both
+            state, extras = self.pretrained.explain(observation, bars)
+        else:
+            state = self.pretrained(observation) if self.pretrained else observation
         pieces: dict[int | str, Tensor] = {k: member.encode(state) for k, member in enumerate(self.members)}
         if self.familiarity:
             pieces["support"] = self.familiarity.encode(state)
         if self.market_extras:
-            pieces["extras"] = self.pretrained.explain(observation, bars).float()
+            pieces["extras"] = extras.float()
         pieces = pieces or {"nothing": state[:, :1]}
         if not torch.jit.is_tracing():
             ends = torch.tensor([piece.shape[1] for piece in pieces.values()]).cumsum(0).tolist()

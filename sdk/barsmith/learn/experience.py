@@ -44,6 +44,10 @@ class Transitions(Data):
     def __len__(self) -> int:
         return len(self.values)
 
+    @property
+    def reward_column(self) -> Tensor:
+        return self.values.split(COLUMNS, dim=1)[2][:, 0]
+
     def sample(self, generator: torch.Generator) -> Batch:
         return self.batch(
             torch.randint(len(self), (self.batch_size,), generator=generator, device=generator.device)
@@ -80,6 +84,11 @@ class Experience(Transitions):
 
     def state(self) -> dict[str, Tensor]:
         return {"rows": self.rows, "values": self.values}
+
+    def episode_numbers(self) -> Tensor:
+        """The episode that each transition is a step of, or -1 if its action was only imagined."""
+        taken = torch.arange(self.episodes)
+        return torch.cat([torch.full_like(taken, -1), taken]).repeat(EPISODE_STEPS)
 
     def refresh(self, population: Population[Any], step: int, rng: np.random.Generator) -> None:
         arena, simulator = self.arena, self.arena.simulator

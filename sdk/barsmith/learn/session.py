@@ -5,11 +5,13 @@ from functools import cached_property
 from typing import Any
 
 import torch
+from safetensors.torch import load as load_tensors
 from torch import Tensor, nn
 
 from barsmith.artifact.manifest import Period
 from barsmith.artifact.model import Model
 from barsmith.artifact.publishing import build_model
+from barsmith.artifact.registry import WEIGHTS_FILE, Version
 from barsmith.errors import PluginError
 from barsmith.learn import tables
 from barsmith.learn.arena import Arena, with_ample_deposit
@@ -65,6 +67,7 @@ class Session:
         """Figures for the manifest, by stage."""
         self.weights: dict[str, Mapping[str, Tensor]] = {}
         """Stored with the version, for `--init`."""
+        self._adopted = section(self.inherited, "observer"), str(recipe.init)
 
     @property
     def steps(self) -> int:
@@ -76,6 +79,19 @@ class Session:
         """Tell the user, and keep it in the manifest."""
         self.notes.append(message)
         self.progress.say(message)
+
+    def build_on(self, version: Version) -> dict[str, Tensor]:
+        """A version's weights, as `group/name`. Its bars count as seen, and features take its scale."""
+        card, market = version.manifest.card, self.market
+        card.check_timeframe(market.bars)
+        weights = load_tensors(version.read(WEIGHTS_FILE))
+        self._adopted = section(weights, "observer"), str(version)
+        vars(self).pop("_observed", None)
+        self.seen += [period for period in card.seen or () if period not in self.seen]
+        validation = market.between(market.first + self.training_rows, len(market.bars))
+        if card.has_seen(Period.of(validation.period)):
+            self.note(f"{version} has already seen these validation bars, so they flatter this version.")
+        return weights
 
     # The market
 
@@ -97,8 +113,8 @@ class Session:
                 self.recipe.features, self.market, self.window, self.config.history, period
             )
         observer.fit(raw[: self.training_rows])
-        if stored := section(self.inherited, "observer"):
-            observer.adopt(stored, str(self.recipe.init))
+        if self._adopted[0]:
+            observer.adopt(*self._adopted)
         self.weights["observer"] = observer.state_dict()
         return observer, observer.scale(raw).to(self.device)
 
@@ -157,7 +173,8 @@ class Session:
         if self.pretrained is None:
             encoder = self.recipe.parts["encoder"].build(self.observer.layout)
         else:
-            encoder = MlpEncoder(MlpConfig(), Layout(0, (), ("state",) * self.states.shape[1]))
+            flat = Layout(0, (), ("state",) * self.states.shape[1])
+            encoder = MlpEncoder(MlpConfig(), getattr(self.pretrained, "layout", flat))
         with torch.no_grad():
             encoded = encoder.eval()(self.states[:2].cpu())
         if not isinstance(encoded, Tensor) or encoded.dim() != 2:

@@ -5,12 +5,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from safetensors.torch import load as load_tensors
-
-from barsmith.artifact.manifest import Period
 from barsmith.artifact.model import Model
 from barsmith.artifact.publishing import register
-from barsmith.artifact.registry import WEIGHTS_FILE, Registry, Version
+from barsmith.artifact.registry import Registry, Version
 from barsmith.errors import InputError, NotFoundError, PluginError
 from barsmith.learn.devices import pick_device, training_on
 from barsmith.learn.progress import Progress
@@ -82,16 +79,7 @@ def new_session(
 ) -> Session:
     session = Session(recipe, market, pick_device(device), run, progress)
     if recipe.init:
-        parent = Registry().resolve(recipe.init)
-        card = parent.manifest.card
-        card.check_timeframe(market.bars)
-        session.inherited = load_tensors(parent.read(WEIGHTS_FILE))
-        session.seen += [period for period in card.seen or () if period not in session.seen]
-        validation = Period.of(
-            session.market.between(session.market.first + session.training_rows, len(market.bars)).period
-        )
-        if card.has_seen(validation):
-            session.note(f"{parent} has already seen these validation bars, so they flatter this version.")
+        session.inherited = session.build_on(Registry().resolve(recipe.init))
     return session
 
 
