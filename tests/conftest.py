@@ -77,7 +77,7 @@ def _built_rule(bars):
 
 @pytest.fixture
 def rule(_built_rule, home):
-    """`rule@1` in this test's registry: an EURUSD H1 model that trades often and saw the first 1000 `bars`."""
+    """`rule@1` in this test's registry. It trades EURUSD H1 often, and saw the first 1000 `bars`."""
     from barsmith.artifact.model import Model
     from barsmith.artifact.publishing import register
 

@@ -82,11 +82,6 @@ class TD3Agent(Agent):
             loss = loss / value.detach().abs().mean()
         return loss if self.regularizer is None else loss + self.regularizer(batch, action)
 
-    def begin_round(self, step: int) -> None:
-        self.sparsity.begin_round(step)
-        if self.regularizer is not None:
-            self.regularizer.begin_round(step)
-
     # The target networks trade: as a running average of the live ones, they carry less of the batches' noise.
 
     def encode(self, observation: Tensor) -> Tensor:

@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING
 from barsmith.lazy import exports
 
 if TYPE_CHECKING:
+    from barsmith.artifact.importing import Adapter as Adapter
+    from barsmith.artifact.importing import features as features
+    from barsmith.artifact.importing import import_model as import_model
     from barsmith.artifact.model import Model as Model
     from barsmith.artifact.model import load as load
     from barsmith.artifact.publishing import publish as publish

@@ -1,6 +1,7 @@
 """Finds plugins and keeps what they register. One plugin's fault is recorded and stops nothing else."""
 
 import importlib.util
+import logging
 import pkgutil
 import sys
 from collections.abc import Callable, Mapping
@@ -75,10 +76,11 @@ class Catalog:
             return parts[name]
         raise NotFoundError(f"Unknown {kind} '{name}'{suggest(name, parts)}")
 
-    def problems(self) -> list[str]:
+    def problems(self, only: str | None = None) -> list[str]:
         return [
             f"Plugin '{name}' {problem}."
             for name, plugin in self.plugins.items()
+            if only in (None, name)
             for problem in [*plugin.problems, *self._missing(name)]
         ]
 
@@ -117,7 +119,7 @@ class Catalog:
         if not path.is_file() or path.suffix != ".py":
             raise InputError(f"The plugin {file} is not a Python file that exists.")
         name = path.name if path.name not in self.plugins else str(path)
-        self.add(name, str(path), partial(_import_file, path))
+        self.add(name, str(path), partial(import_file, path))
         if problems := [*self.plugins[name].problems, *self._missing(name)]:
             self._forget(name)
             raise PluginError(f"Plugin '{name}' {problems[0]}.")
@@ -149,7 +151,7 @@ class Catalog:
             self._parts[kind] = {key: part for key, part in parts.items() if part.plugin != name}
 
 
-def _import_file(path: Path) -> ModuleType:
+def import_file(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(f"barsmith_file_{path.stem}", path)
     assert spec is not None and spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
@@ -157,12 +159,25 @@ def _import_file(path: Path) -> ModuleType:
     return module
 
 
-@cache
-def catalog() -> Catalog:
-    """The SDK's own parts, then the plugins that ship with it, then everyone else's by name."""
+def _discover(outside: bool) -> Catalog:
     found = Catalog()
     points = [(point, point.dist) for point in entry_points(group="barsmith") if point.dist]
     found.add("barsmith", "built in", lambda: builtin)
     for point, package in sorted(points, key=lambda pair: (pair[1].name != "barsmith", pair[0].name)):
-        found.add(point.name, f"{package.name} {package.version}", point.load)
+        if outside or package.name == "barsmith":
+            found.add(point.name, f"{package.name} {package.version}", point.load)
     return found
+
+
+@cache
+def catalog() -> Catalog:
+    """The SDK's own parts, then the plugins that ship with it, then everyone else's by name."""
+    found = _discover(outside=True)
+    for problem in found.problems():
+        logging.getLogger("barsmith").warning("Warning: %s", problem)
+    return found
+
+
+def find_command(name: str) -> Part | None:
+    """Barsmith's own commands start without importing anyone's plugin, so none can slow or stop a server."""
+    return _discover(outside=False).parts("command").get(name) or catalog().parts("command").get(name)

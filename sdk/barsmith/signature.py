@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 SIGNATURE_VERSION = 1
+IR_VERSION, OPSETS = 8, {"": 17, "ai.onnx.ml": 3}
+"""What the onnxruntime inside MetaTrader is known to load."""
 
 BAR_COLUMNS = ("open", "high", "low", "close", "volume")
 SIDES = ("buy", "sell")

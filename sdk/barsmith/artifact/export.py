@@ -9,12 +9,20 @@ import torch
 from onnx import TensorProto, compose, helper
 from torch import Tensor, nn
 
+from barsmith.artifact.foreign import OnnxNetwork, inline
 from barsmith.artifact.manifest import CARD_KEY, Card
-from barsmith.errors import TrainingError
+from barsmith.errors import BarsmithError, TrainingError
 from barsmith.policy.policy import AccountHalf, MarketHalf
-from barsmith.signature import ACCOUNT_COLUMNS, LIMIT_COLUMNS, MARKET_STATE, ORDER_COLUMNS, Inputs, Outputs
-
-OPSET, IR_VERSION = 17, 8
+from barsmith.signature import (
+    ACCOUNT_COLUMNS,
+    IR_VERSION,
+    LIMIT_COLUMNS,
+    MARKET_STATE,
+    OPSETS,
+    ORDER_COLUMNS,
+    Inputs,
+    Outputs,
+)
 
 
 def to_onnx(market_half: MarketHalf, account_half: AccountHalf, card: Card, example: Inputs) -> bytes:
@@ -34,6 +42,9 @@ def to_onnx(market_half: MarketHalf, account_half: AccountHalf, card: Card, exam
             "account/",
         ),
     ]
+    networks = [module for module in market_half.modules() if isinstance(module, OnnxNetwork)]
+    for half in halves:
+        inline(half, networks)
     graph = helper.make_graph(
         [node for half in halves for node in half.node],
         "barsmith",
@@ -42,10 +53,14 @@ def to_onnx(market_half: MarketHalf, account_half: AccountHalf, card: Card, exam
         [weights for half in halves for weights in half.initializer],
         value_info=[declared[MARKET_STATE]],
     )
-    if foreign := sorted({f"{node.domain}::{node.op_type}" for node in graph.node if node.domain}):
+    domains = sorted({node.domain for node in graph.node} | {""})
+    if foreign := sorted({f"{n.domain}::{n.op_type}" for n in graph.node if n.domain not in OPSETS}):
         raise TrainingError(f"The policy cannot be exported: {', '.join(foreign)} is not standard ONNX.")
     model = helper.make_model(
-        graph, ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)], producer_name="barsmith"
+        graph,
+        ir_version=IR_VERSION,
+        opset_imports=[helper.make_opsetid(domain, OPSETS[domain]) for domain in domains],
+        producer_name="barsmith",
     )
     helper.set_model_props(model, {CARD_KEY: card.model_dump_json()})
     onnx.checker.check_model(model)
@@ -93,9 +108,11 @@ def _trace(
                 dynamic_axes={
                     name: {0: declared[name].type.tensor_type.shape.dim[0].dim_param} for name in names
                 },
-                opset_version=OPSET,
+                opset_version=OPSETS[""],
                 dynamo=False,  # the other exporter writes opset 18 and IR 10 whatever it is asked
             )
+    except BarsmithError:
+        raise
     except Exception as error:
         cause = str(error).strip().splitlines()[0].split(". Please")[0].rstrip(".")
         raise TrainingError(f"The policy cannot be exported to ONNX: {cause}.") from error

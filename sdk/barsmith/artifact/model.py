@@ -34,7 +34,7 @@ class Model:
         stored = self.session.get_modelmeta().custom_metadata_map.get(CARD_KEY)
         if stored is None:
             raise CorruptError(
-                "This ONNX file was not exported by Barsmith; `barsmith models import` takes such files."
+                "Barsmith did not export this ONNX file; `barsmith models import` takes others."
             )
         self.card = Card.parse(read_versioned(stored, SIGNATURE_VERSION, "This model's card"))
         self.clock = clock(self.card.clock)

@@ -70,8 +70,8 @@ def check_parity(model: Model, market_half: MarketHalf, account_half: AccountHal
             found = model.run(inputs)
         except Exception as error:  # onnxruntime's errors share no narrower base
             raise TrainingError(
-                f"The exported policy fails on a batch of {accounts}, as happens when its code takes a batch size "
-                f"as a Python number: {str(error).strip().splitlines()[0]}"
+                f"The exported policy fails on a batch of {accounts}, as happens when its code fixes the "
+                f"batch size: {str(error).strip().splitlines()[0]}"
             ) from None
         if differing := disagreement(expected, found):
             raise TrainingError(

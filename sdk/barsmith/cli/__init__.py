@@ -6,9 +6,8 @@ from typing import Any
 
 import click
 
-from barsmith.cli.output import note
 from barsmith.errors import BarsmithError
-from barsmith.plugins import catalog
+from barsmith.plugins import catalog, find_command
 
 
 class Commands(click.Group):
@@ -16,7 +15,7 @@ class Commands(click.Group):
         return sorted(catalog().parts("command"))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        part = catalog().parts("command").get(cmd_name)
+        part = find_command(cmd_name)
         return part.load() if part else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -29,8 +28,6 @@ class Commands(click.Group):
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):  # a Windows pipe cannot spell every file name
                 stream.reconfigure(errors="backslashreplace")
-        for problem in catalog().problems():
-            note(f"Warning: {problem}")
         try:
             return super().invoke(ctx)
         except BarsmithError as error:

@@ -14,6 +14,15 @@ def report(result: Mapping[str, Any], text: str, as_json: bool) -> None:
     click.echo(json.dumps(_finite(result), allow_nan=False, default=str) if as_json else text)
 
 
+def report_version(version: Any, as_json: bool, with_notes: bool = False) -> None:
+    """A version that has just been registered."""
+    notes = version.manifest.provenance.notes
+    result = {"name": version.name, "version": version.number, "path": str(version.path), "notes": notes}
+    report(
+        result, "\n".join([*(notes if with_notes else ()), f"Registered {version}: {version.path}"]), as_json
+    )
+
+
 def note(message: str) -> None:
     click.echo(message, err=True)
 

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from barsmith.cli.market_options import market_options
-from barsmith.cli.output import json_option, note, report
+from barsmith.cli.output import json_option, note, report_version
 from barsmith.cli.recipe_options import describe_settings, recipe_options
 from barsmith.learn.recipe import PART_KINDS, Recipe
 from barsmith.plugins import catalog
@@ -55,10 +55,4 @@ def command(as_json: bool, **arguments: Any) -> None:
     except KeyboardInterrupt as stop:
         note(f"{stop.args[0] if stop.args else 'Stopped.'} Run the same command with --resume to continue.")
         sys.exit(INTERRUPTED)
-    assert version is not None
-    result = {"name": version.name, "version": version.number, "path": str(version.path)}
-    report(
-        result | {"notes": version.manifest.provenance.notes},
-        f"Registered {version}: {version.path}",
-        as_json,
-    )
+    report_version(version, as_json)

@@ -7,6 +7,8 @@ from barsmith.lazy import exports
 if TYPE_CHECKING:
     from barsmith.learn.arena import Arena as Arena
     from barsmith.learn.ensemble import Ensemble as Ensemble
+    from barsmith.learn.environment import TradingEnv as TradingEnv
+    from barsmith.learn.environment import TradingVectorEnv as TradingVectorEnv
     from barsmith.learn.experience import Batch as Batch
     from barsmith.learn.experience import Experience as Experience
     from barsmith.learn.experience import Transitions as Transitions
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from barsmith.learn.learner import Update as Update
     from barsmith.learn.loop import Data as Data
     from barsmith.learn.loop import Fitted as Fitted
+    from barsmith.learn.loop import Rows as Rows
     from barsmith.learn.loop import Stage as Stage
     from barsmith.learn.neighbours import NeighbourTargets as NeighbourTargets
     from barsmith.learn.neighbours import RandomEmbedding as RandomEmbedding

@@ -15,7 +15,7 @@ Array = NDArray[np.float64]
 
 
 def with_ample_deposit(market: Market, sizing: Sizing, scales: Tensor) -> Market:
-    """The market with a deposit at which neither the smallest nor the largest lot shapes what is learned."""
+    """The market with a deposit at which the limits on lots do not shape what is learned."""
     if not sizing.by_risk:
         return market
     limits = torch.from_numpy(market.limits())[None]

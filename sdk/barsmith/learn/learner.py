@@ -35,7 +35,7 @@ class Update:
     """A constant, or a function of the step."""
     every: int = 1
     targets: Sequence[tuple[nn.Module, nn.Module]] = ()
-    """Pairs of (target, live) networks. After the step, each target moves `tau` of the way to its live one."""
+    """Pairs of (target, live) networks. After the step, each target moves `tau` of the way."""
     tau: float = 0.005
     weight_decay: float = 0.0
 
@@ -49,6 +49,9 @@ class Learner(nn.Module):
 
     def begin_round(self, step: int) -> None:
         """Called before each round of updates. Change buffers in place here, to follow a schedule."""
+        for part in self.children():
+            if scheduled := getattr(part, "begin_round", None):
+                scheduled(step)
 
     def forward(self, method: str, *arguments: Any) -> Any:
         return getattr(self, method)(*arguments)

@@ -1,7 +1,7 @@
 """The shared loop: rounds of fresh data, updates and validation, with checkpoints that resume exactly."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic
 
@@ -36,6 +36,17 @@ class Data:
         return {}
 
 
+class Rows(Data):
+    """Batches of the same random rows from each table, for supervised learning."""
+
+    def __init__(self, tables: Sequence[Tensor], count: int, batch_size: int) -> None:
+        self.tables, self.count, self.batch_size = tables, count, batch_size
+
+    def sample(self, generator: torch.Generator) -> tuple[Tensor, ...]:
+        rows = torch.randint(self.count, (self.batch_size,), generator=generator, device=generator.device)
+        return tuple(table.index_select(0, rows) for table in self.tables)
+
+
 @dataclass(frozen=True)
 class Stage(Generic[Member]):
     name: str
@@ -44,7 +55,7 @@ class Stage(Generic[Member]):
     data: Data
     steps: int
     score: Callable[[Population[Member]], Any] | None = None
-    """One figure per member on validation data, higher being better. Without it, the last weights are kept."""
+    """One figure per member on validation data; higher is better. Without it, the last weights stay."""
     members: int = 1
     round_steps: int = 250
 

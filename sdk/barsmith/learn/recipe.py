@@ -44,7 +44,7 @@ class Recipe:
     @classmethod
     def resolve(
         cls,
-        algorithm: str,
+        algorithm: str | Part,
         settings: Mapping[str, Any] | None = None,
         *,
         seed: int = 0,
@@ -53,12 +53,17 @@ class Recipe:
         dataset: str | None = None,
         **named: str | None,
     ) -> Self:
-        """`settings` holds the trainer's own, and sections `encoder`, `regularizer`, `reward` and `feature.NAME`."""
-        trainer = catalog().get("trainer", algorithm)
+        """`settings` are the trainer's, with sections for each kind of part and for `feature.NAME`."""
+        trainer = catalog().get("trainer", algorithm) if isinstance(algorithm, str) else algorithm
+        algorithm = trainer.name
         config_type = trainer.config or TrainerConfig
         if not issubclass(config_type, TrainerConfig):
             raise PluginError(
                 f"The config of the trainer '{algorithm}' must subclass barsmith.learn.TrainerConfig."
+            )
+        if dataset and "reward" not in config_type.default_parts:
+            raise InputError(
+                f"The trainer '{algorithm}' does not learn from experience, so it takes no dataset."
             )
         own, parts, suggested = nested(settings or {}), {}, {}
         for kind in PART_KINDS:
@@ -87,6 +92,17 @@ class Recipe:
             )
         budget = Budget.parse({"seed": seed, "steps": steps})
         return cls(Choice(trainer, config), parts, features, budget.seed, budget.steps, init, dataset)
+
+    @classmethod
+    def without_trainer(
+        cls,
+        name: str,
+        settings: Mapping[str, Any] | None,
+        config: type[TrainerConfig] = TrainerConfig,
+        **others: Any,
+    ) -> Self:
+        """Features and sizing for a policy that is trained elsewhere."""
+        return cls.resolve(Part("trainer", name, "barsmith", None, config, ""), settings, **others)
 
     @property
     def algorithm(self) -> str:

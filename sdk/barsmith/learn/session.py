@@ -28,12 +28,12 @@ from barsmith.learn.validation import earned, evidence
 from barsmith.market.market import Market
 from barsmith.policy.encoders import MlpEncoder
 from barsmith.policy.observer import Layout, Observer
-from barsmith.policy.policy import Policy
+from barsmith.policy.policy import Observing, Policy
 from barsmith.policy.settings import MlpConfig
 from barsmith.policy.sizing import Sizing
 
 FEWEST_BARS = 200
-STEPS_PER_BAR, FEWEST_STEPS, MOST_STEPS = 0.5, 2000, 30_000
+STEPS_PER_BAR, FEWEST_STEPS, MOST_STEPS = 0.6, 2000, 30_000
 
 
 class Session:
@@ -67,6 +67,7 @@ class Session:
         """Figures for the manifest, by stage."""
         self.weights: dict[str, Mapping[str, Tensor]] = {}
         """Stored with the version, for `--init`."""
+        self._exported = False
         self._adopted = section(self.inherited, "observer"), str(recipe.init)
 
     @property
@@ -124,7 +125,7 @@ class Session:
         return tables.scales_of(self.market, self.config.sizing.atr_period)
 
     def returns(self) -> Tensor:
-        """[rows], on the device: the move of the bar that opens at each row, in ATRs. A label, never an input."""
+        """[rows], on the device: the move, in ATRs, of the bar that opens at each row. Never an input."""
         bars = torch.from_numpy(self.market.bars.values[self.market.first :].copy())
         moves = (bars[:, 3] - bars[:, 0]) / self.scales[:, 1].clamp(min=self.market.symbol.point)
         return moves.float().to(self.device)
@@ -162,7 +163,7 @@ class Session:
 
     @cached_property
     def states(self) -> Tensor:
-        """What members see of each row: the pretrained encoder's output if there is one, else the observation."""
+        """What members see of each row: the observation, or a pretrained encoder's output."""
         if self.pretrained is None:
             return self.observations
         with torch.no_grad():
@@ -209,6 +210,7 @@ class Session:
 
     def fit(self, stage: Stage[Member]) -> Fitted[Member]:
         """Train a population in the shared loop, with progress, checkpoints and resume."""
+        self._check_encoder()
         population = Population(self._members(stage.name, stage.member, stage.members), self.device)
         if stored := section(self.inherited, stage.name):
             population.load(stored, str(self.recipe.init))
@@ -237,7 +239,7 @@ class Session:
         best = f"{fitted.scores.max():.1f} standard errors above zero"
         if chosen:
             self.note(
-                f"{len(chosen)} of {config.members} members are combined; the best one's validation profit was {best}."
+                f"Kept {len(chosen)} of {config.members} members; the best validation profit was {best}."
             )
         else:
             self.note(
@@ -258,6 +260,8 @@ class Session:
         return Ensemble(self.observer, members, self.sizing, self.pretrained, support)
 
     def export(self, policy: Policy) -> Model:
+        """The checked ONNX file. Call it on an untrained policy too, to learn early that it cannot be made."""
+        self._exported = True
         return build_model(
             policy,
             self.market,
@@ -266,6 +270,13 @@ class Session:
             sizing=self.config.sizing,
             seen=self.seen,
         )
+
+    def _check_encoder(self) -> None:
+        """An encoder that cannot be exported is refused before the first stage, not after the last."""
+        choice = self.recipe.parts.get("encoder")
+        if choice and not self._exported and not hasattr(choice.part.load(), "pretrain"):
+            with seeded(self.recipe.seed, "check"):
+                self.export(Observing(self.observer, self.encoder()[0]))
 
     def _members(self, stage: str, build: Callable[[int], Member], count: int) -> list[Member]:
         members = []

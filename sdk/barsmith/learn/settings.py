@@ -1,4 +1,4 @@
-"""Settings that trainers share. A trainer's own config subclasses one of these. Nothing here imports torch."""
+"""Settings that trainers share; a trainer's config subclasses one. Nothing here imports torch."""
 
 from typing import Annotated, ClassVar
 

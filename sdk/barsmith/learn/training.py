@@ -37,7 +37,7 @@ def train(
     init: str | None = None,
     resume: bool = False,
     plugins: Iterable[str | PathLike[str]] = (),
-    progress: bool = True,
+    progress: bool | Progress = True,
     **options: Any,
 ) -> Model:
     """Train on `bars`, export, and register the next version of `name`.
@@ -55,7 +55,9 @@ def train(
         algorithm, settings, seed=seed, steps=steps, init=parent and str(parent), dataset=dataset, **named
     )
     market = open_market(bars, expected=parent.manifest.card.symbol if parent else None, **options)
-    session = new_session(recipe, market, device, progress=Progress(progress))
+    session = new_session(
+        recipe, market, device, progress=progress if isinstance(progress, Progress) else Progress(progress)
+    )
     session.progress.say(
         "\n".join([*session.market.describe(), f"Training {algorithm} on {session.device.type}."])
     )

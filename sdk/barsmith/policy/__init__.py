@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from barsmith.policy.networks import mlp as mlp
     from barsmith.policy.observer import Layout as Layout
     from barsmith.policy.observer import Observer as Observer
-    from barsmith.policy.policy import Flat as Flat
+    from barsmith.policy.policy import Observing as Observing
     from barsmith.policy.policy import Policy as Policy
     from barsmith.policy.settings import Listed as Listed
     from barsmith.policy.settings import SizingConfig as SizingConfig

@@ -88,7 +88,8 @@ class Observer(nn.Module):
         """Take another model's scale, so that its weights keep their meaning."""
         if stored["mean"].shape != self.mean.shape or stored.keys() != self.state_dict().keys():
             raise InputError(
-                f"{source} observes {len(stored['mean'])} values, but these features and history give {len(self.mean)}."
+                f"{source} observes {len(stored['mean'])} values, "
+                f"but these features and history give {len(self.mean)}."
             )
         self.load_state_dict(stored)
 

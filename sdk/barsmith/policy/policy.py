@@ -32,11 +32,15 @@ class Policy(nn.Module):
         raise NotImplementedError
 
 
-class Flat(Policy):
-    """Never trades."""
+class Observing(Policy):
+    """A network that takes the observation and gives a position from -1 to 1."""
+
+    def __init__(self, observer: nn.Module, network: nn.Module) -> None:
+        super().__init__()
+        self.observer, self.network = observer, network
 
     def encode(self, bars: Window) -> Tensor:
-        return bars.close[:, :1] * 0
+        return self.network(self.observer(bars))  # type: ignore[no-any-return]
 
 
 class MarketHalf(nn.Module):

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from barsmith.config import Config
 
 WARM_UP = 236
-"""Bars before the history that a window holds, after which recursive indicators have forgotten their start."""
+"""Bars that a window holds before the history, so that recursive indicators forget their start."""
 
 
 def _listed(value: Any) -> Any:

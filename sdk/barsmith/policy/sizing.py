@@ -15,7 +15,7 @@ ACCOUNT_SIZE = 10
 
 
 def action_for(position: Tensor, take_profit: float = 1.0, stop_loss: float = 0.0) -> Tensor:
-    """The action for a position from -1 (fully short) to 1 (fully long), given as [accounts] or [accounts, 1].
+    """The action for positions from -1 (fully short) to 1 (fully long).
 
     The distances run from -1 (nearest) to 1 (farthest).
     """
@@ -69,7 +69,7 @@ class Sizing(nn.Module):
         return stop * (stretch - 1) + (stretch + 1)
 
     def combine(self, actions: Tensor) -> Tensor:
-        """One action from [members, accounts, 6]: their mean exposure, with the stops of those who back it."""
+        """One action from [members, accounts, 6]: the mean exposure, with the stops of those who back it."""
         each = self.exposures(actions)
         mean = each.mean(0)
         if not self.config.both_sides:

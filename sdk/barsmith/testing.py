@@ -1,0 +1,157 @@
+"""The contract that every trainer, and every part that a trainer uses, must meet.
+
+from barsmith.testing import check_trainer
+
+def test_contract():
+    check_trainer("mine")
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from os import PathLike
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+
+from barsmith.artifact.model import Model
+from barsmith.client import Client
+from barsmith.evaluate.trading import Record, decisions_of, trade
+from barsmith.learn.progress import Progress
+from barsmith.learn.training import train
+from barsmith.market.simulated import simulated_bars
+from barsmith.plugins import catalog
+from barsmith.signature import Outputs
+
+# A short run that still crosses rounds, stacks members, and exports them however badly they do.
+QUICK = {"members": 2, "round_steps": 16, "min_evidence": -1e9}
+TRAINING_BARS, TRADED_BARS = 1200, 120
+
+
+def check_trainer(
+    algorithm: str,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    steps: int = 40,
+    plugins: Iterable[str | PathLike[str]] = (),
+    **options: Any,
+) -> Model:
+    """Check that it trains, is deterministic, resumes, sees no future bar, exports, matches ONNX and serves.
+
+    Takes the keywords of `train`, such as `encoder="mine"`. It works on simulated bars in a temporary home.
+    A broken promise raises AssertionError, or the BarsmithError that a user would see.
+    """
+    for file in plugins:
+        catalog().add_file(file)
+    known = getattr(catalog().get("trainer", algorithm).config, "model_fields", {})
+    settings = {key: value for key, value in QUICK.items() if key in known} | dict(settings or {})
+    bars = simulated_bars(TRAINING_BARS + TRADED_BARS, strength=0.3)
+    split = bars.index[TRAINING_BARS]
+    defaults = {"name": "contract", "end": split, "device": "cpu", "progress": False, "deposit": 1e6}
+    run = partial(train, algorithm, settings=settings, steps=steps, **defaults | options)
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home,
+        mock.patch.dict(os.environ, BARSMITH_HOME=home),
+    ):
+        model = run(bars)  # publishes only what matches torch, with features that do not peek
+        other_future = _altered(bars, TRAINING_BARS)
+        if _interrupted(run, other_future).content != model.content:  # one run proves all three, if all hold
+            _expect(
+                run(bars).content == model.content, "is not deterministic: the same seed gave another model"
+            )
+            _expect(run(other_future).content == model.content, "sees bars after the end of its range")
+            _expect(False, "does not resume: an interrupted run gave another model")
+
+        half = TRADED_BARS // 2
+        record, changed = (
+            _traded(model, each, split) for each in (bars, _altered(bars, TRAINING_BARS + half))
+        )
+        _expect(
+            record.bars[: half - 1].equals(changed.bars[: half - 1]),
+            "decides differently when later bars change",
+        )
+        with _server() as client:
+            served = trade(record.market, partial(_ask, client, model, record))
+        _expect(served.deals.equals(record.deals), "trades differently through the server")
+        _expect(
+            np.allclose(served.bars, record.bars, rtol=1e-4, atol=1e-4),
+            "decides differently through the server",
+        )
+    return model
+
+
+def _expect(condition: bool, complaint: str) -> None:
+    if not condition:
+        raise AssertionError(f"The trainer {complaint}.")
+
+
+def _altered(bars: pd.DataFrame, first: int) -> pd.DataFrame:
+    altered = bars.copy()
+    altered.iloc[first:] = simulated_bars(len(bars), seed=1).iloc[first:]
+    return altered
+
+
+class _Interrupting(Progress):
+    """Presses Ctrl-C once in each stage, part way through a round."""
+
+    def __init__(self, stopped: set[str]) -> None:
+        super().__init__(visible=False)
+        self.stopped = stopped
+
+    @contextmanager
+    def bar(self, name: str, done: int, total: int) -> Iterator[Callable[[int, float], None]]:
+        def advance(step: int, score: float) -> None:
+            if name not in self.stopped and step > total // 2:
+                self.stopped.add(name)
+                self.stopping = True
+
+        yield advance
+
+
+def _interrupted(run: Callable[..., Model], bars: pd.DataFrame) -> Model:
+    stopped: set[str] = set()
+    while True:
+        progress = _Interrupting(stopped)
+        try:
+            return run(bars, name="interrupted", progress=progress, resume=bool(stopped))
+        except KeyboardInterrupt:
+            if not progress.stopping:
+                raise
+
+
+def _traded(model: Model, bars: pd.DataFrame, start: pd.Timestamp) -> Record:
+    market = model.open_market(bars, start=start)
+    return trade(market, decisions_of(model, market))
+
+
+def _ask(client: Client, model: Model, record: Record, bar: int, accounts: Any, limits: Any) -> Outputs:
+    bars, card = record.market.bars[bar - model.card.window : bar], model.card
+    market = {"symbol": card.symbol.name, "timeframe": card.timeframe, "clock": bars.clock.name}
+    return client.decide(
+        str(model.version), bars.values, bars.times, accounts, limits, extras=True, **market
+    ).outputs
+
+
+@contextmanager
+def _server() -> Iterator[Client]:
+    """A process of its own, which loads no plugin: the artifact must stand alone."""
+    command = [sys.executable, "-m", "barsmith", "serve", "--port", "0", "--device", "cpu", "--json"]
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as server,
+    ):
+        try:
+            if not (ready := server.stdout and server.stdout.readline()):
+                log.seek(0)
+                raise AssertionError(f"The server did not start: {log.read()}")
+            with Client(json.loads(ready)["address"], timeout=60) as client:
+                yield client
+        finally:
+            server.kill()
