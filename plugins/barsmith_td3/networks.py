@@ -23,14 +23,14 @@ class Critics(nn.Module):
     Profit is exposure times the market's move. A plain MLP would have to find that product in the noise.
     """
 
-    def __init__(self, width: int, hidden: Sequence[int], sizing: Sizing) -> None:
+    def __init__(self, width: int, hidden: Sequence[int], sizing: Sizing, parts: int = 1) -> None:
         super().__init__()
         self.sizing = Sizing(sizing.config)  # its own copy moves to the GPU with it
-        self.layers = TwinMlp(width + ACCOUNT_SIZE + ACTION_SIZE, hidden, 2)
-        self.cost = nn.Parameter(torch.zeros(2, 1, 1))
+        self.layers = TwinMlp(width + ACCOUNT_SIZE + ACTION_SIZE, hidden, 2 * parts)
+        self.cost = nn.Parameter(torch.zeros(2, 1, parts))
 
     def forward(self, market: Tensor, account: Tensor, action: Tensor) -> Tensor:
-        """[2, batch, 1]"""
+        """[2, batch, parts of the reward]"""
         return self._values(market, account, action, first_only=False)[0]
 
     def first(self, market: Tensor, account: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
@@ -40,7 +40,7 @@ class Critics(nn.Module):
     def _values(
         self, market: Tensor, account: Tensor, action: Tensor, first_only: bool
     ) -> tuple[Tensor, Tensor]:
-        base, gain = self.layers(torch.cat([market, account, action], dim=1), first_only).split(1, dim=2)
+        base, gain = self.layers(torch.cat([market, account, action], dim=1), first_only).chunk(2, dim=2)
         exposure = self.sizing.exposure(action)
         traded = (exposure - position_of(account)).abs()
         return base.addcmul(gain, exposure).addcmul(self.cost[: len(base)], traded), exposure

@@ -72,15 +72,19 @@ class TD3Agent(Agent):
         return self.sparsity(loss, live.encoder, live.critics.layers.weights)  # type: ignore[no-any-return]
 
     def actor_loss(self, batch: Batch) -> Tensor:
-        config, live = self.config, self.live
         with torch.no_grad():
-            market = live.encoder(batch.observation)
-        action = live.choose(batch.observation, market, batch.account)
+            market = self.live.encoder(batch.observation)
+        action = self.live.choose(batch.observation, market, batch.account)
+        loss = self.actor_objective(batch, market, action)
+        return loss if self.regularizer is None else loss + self.regularizer(batch, action)
+
+    def actor_objective(self, batch: Batch, market: Tensor, action: Tensor) -> Tensor:
+        config, live = self.config, self.live
         value, exposure = live.critics.first(market, batch.account, action)
         loss = -torch.addcmul(value, exposure, exposure, value=-config.risk_aversion).mean()
         if config.normalize_q:
             loss = loss / value.detach().abs().mean()
-        return loss if self.regularizer is None else loss + self.regularizer(batch, action)
+        return loss
 
     # The target networks trade: as a running average of the live ones, they carry less of the batches' noise.
 

@@ -41,7 +41,7 @@ class Ensemble(Policy):
             state = self.pretrained(observation) if self.pretrained else observation
         pieces: dict[int | str, Tensor] = {k: member.encode(state) for k, member in enumerate(self.members)}
         if self.familiarity:
-            pieces["support"] = self.familiarity.encode(state)
+            pieces["support"] = self.familiarity.encode(state, bars)
         if self.market_extras:
             pieces["extras"] = extras.float()
         pieces = pieces or {"nothing": state[:, :1]}

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from barsmith.policy.policy import Policy
+from barsmith.policy.window import Window
 
 if TYPE_CHECKING:
     from barsmith.learn.experience import Batch
@@ -98,7 +99,7 @@ class Noise(nn.Module):
 class Support(nn.Module):
     """How familiar a state and action are, in a policy's two halves."""
 
-    def encode(self, observation: Tensor) -> Tensor:
+    def encode(self, observation: Tensor, bars: Window) -> Tensor:
         raise NotImplementedError
 
     def forward(self, market: Tensor, account: Tensor, action: Tensor) -> Tensor:

@@ -58,6 +58,8 @@ class Stage(Generic[Member]):
     """One figure per member on validation data; higher is better. Without it, the last weights stay."""
     members: int = 1
     round_steps: int = 250
+    continues: str | None = None
+    """The stage whose weights this one takes up and hands on, for a trainer that works in cycles."""
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ from barsmith.policy.observer import Layout, Observer
 from barsmith.policy.policy import Observing, Policy
 from barsmith.policy.settings import MlpConfig
 from barsmith.policy.sizing import Sizing
+from barsmith.policy.window import Window
 
 FEWEST_BARS = 200
 STEPS_PER_BAR, FEWEST_STEPS, MOST_STEPS = 0.6, 2000, 30_000
@@ -124,6 +125,10 @@ class Session:
         """[rows, 2], on the CPU: the last close and the ATR."""
         return tables.scales_of(self.market, self.config.sizing.atr_period)
 
+    def table(self, function: Callable[[Window], Tensor]) -> Tensor:
+        """[rows, ...], on the CPU: a function of each row's window."""
+        return tables.table(function, self.market, self.window, self.config.sizing.atr_period)
+
     def returns(self) -> Tensor:
         """[rows], on the device: the move, in ATRs, of the bar that opens at each row. Never an input."""
         bars = torch.from_numpy(self.market.bars.values[self.market.first :].copy())
@@ -212,15 +217,20 @@ class Session:
         """Train a population in the shared loop, with progress, checkpoints and resume."""
         self._check_encoder()
         population = Population(self._members(stage.name, stage.member, stage.members), self.device)
-        if stored := section(self.inherited, stage.name):
+        key = stage.continues or stage.name
+        if stored := self.weights.get(key) or section(self.inherited, key):
             population.load(stored, str(self.recipe.init))
         fitted = Loop(stage, population, self.run, self.recipe.seed).fit(self.progress)
-        self.weights[stage.name] = population.state()
+        self.weights[key] = population.state()
         self.report.setdefault(stage.name, {}).update(curve=fitted.curve, scores=fitted.scores.tolist())
         return fitted
 
     def reinforce(
-        self, agent: Callable[[int], Agent], data: Data | None = None, name: str = "policy"
+        self,
+        agent: Callable[[int], Agent],
+        data: Data | None = None,
+        name: str = "policy",
+        steps: int | None = None,
     ) -> Ensemble:
         """Train agents on experience, and combine those that earn it on the validation bars."""
         config = self.config
@@ -229,7 +239,7 @@ class Session:
             name,
             agent,
             data or self.experience,
-            self.steps,
+            steps or self.steps,
             self.evidence,
             config.members,
             config.round_steps,

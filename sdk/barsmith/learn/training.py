@@ -33,7 +33,7 @@ def train(
     seed: int = 0,
     steps: int | None = None,
     device: str = "auto",
-    dataset: str | None = None,
+    dataset: str | PathLike[str] | None = None,
     init: str | None = None,
     resume: bool = False,
     plugins: Iterable[str | PathLike[str]] = (),
@@ -52,7 +52,13 @@ def train(
     if parent:
         settings, named = _inherited_settings(parent, algorithm, settings or {}, named)
     recipe = Recipe.resolve(
-        algorithm, settings, seed=seed, steps=steps, init=parent and str(parent), dataset=dataset, **named
+        algorithm,
+        settings,
+        seed=seed,
+        steps=steps,
+        init=parent and str(parent),
+        dataset=str(dataset) if dataset else None,
+        **named,
     )
     market = open_market(bars, expected=parent.manifest.card.symbol if parent else None, **options)
     session = new_session(
