@@ -33,5 +33,6 @@ if TYPE_CHECKING:
     from barsmith.learn.settings import AgentConfig as AgentConfig
     from barsmith.learn.settings import TrainerConfig as TrainerConfig
     from barsmith.learn.sparsity import Sparsity as Sparsity
+    from barsmith.learn.training import restore as restore
 else:
     __getattr__, __dir__, __all__ = exports(__name__)

@@ -91,6 +91,16 @@ def new_session(
     return session
 
 
+def restore(model: str, market: Market) -> Session:
+    """A version's session on other bars. Its stages load their weights and take no steps."""
+    version = Registry().resolve(model)
+    recipe = {key: value for key, value in version.manifest.provenance.recipe.items() if key != "device"}
+    if "algorithm" not in recipe:
+        raise InputError(f"{version} was not made by a trainer, so it has no weights.")
+    recipe |= {"init": str(version), "dataset": None}
+    return new_session(Recipe.resolve(**recipe), market, "cpu", Run(read_only=True))
+
+
 def fit(session: Session) -> Model:
     """Run the trainer and export its policy, without registering it."""
     with training_on(session.device), seeded(session.recipe.seed, "trainer"):

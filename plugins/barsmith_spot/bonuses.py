@@ -1,0 +1,56 @@
+"""The article's two rewards for exploring: novelty among neighbours, and the entropy of a latent."""
+
+import torch
+from torch import Tensor
+
+from barsmith.learn import Batch, Data, NeighbourTargets, Session, nearest
+from barsmith_spot.density import Density, meaning
+from barsmith_spot.penalty import DensityPenalty
+from barsmith_spot.settings import SpotConfig
+
+LATENT_SAMPLES = 32
+
+
+def diversity(sets: Tensor) -> Tensor:
+    """Of each [rows, columns] matrix: its nuclear norm over its Frobenius norm, at most 1."""
+    singular = torch.linalg.svdvals(sets)
+    return singular.sum(-1) / (singular.norm(dim=-1).clamp(min=1e-9) * max(sets.shape[-2:]) ** 0.5)  # type: ignore[no-any-return]
+
+
+def standardised(values: Tensor) -> Tensor:
+    deviation, mean = torch.std_mean(values, dim=-1, keepdim=True)
+    return (values - mean) / deviation.clamp(min=1e-9)
+
+
+def novelty(points: Tensor, count: int) -> Tensor:
+    return diversity(points[nearest(points, points, count + 1)[1]])
+
+
+def latent_entropy(density: Density, batch: Batch) -> Tensor:
+    meant = meaning(batch.action, density.both_sides)
+    mean, log_deviation = density.posterior(density.market(batch.observation), batch.account, meant)
+    # The same draws for all, so that only the latents make the figures differ.
+    noise = torch.randn(LATENT_SAMPLES, density.latent_size, generator=torch.Generator().manual_seed(0))
+    return diversity(mean[:, None] + log_deviation.exp()[:, None] * noise.to(mean))
+
+
+class BonusPool(NeighbourTargets):
+    def __init__(self, source: Data, config: SpotConfig, session: Session, penalty: DensityPenalty) -> None:
+        super().__init__(
+            source,
+            session.recipe.seed,
+            count=config.neighbours,
+            reward_share=config.neighbour_reward,
+            actions=bool(config.neighbour_action),
+            pool=config.neighbour_pool,
+        )
+        self.config, self.unit, self.frozen = config, session.reward_unit, penalty.frozen
+
+    def rewards(self, pool: Batch) -> Tensor:
+        config, bonus = self.config, torch.zeros_like(pool.reward[:, 0])
+        if config.novelty:
+            points = self.embedding(pool.observation, pool.account, pool.action)
+            bonus += config.novelty * standardised(novelty(points, self.count))
+        if config.latent_entropy:
+            bonus += config.latent_entropy * standardised(latent_entropy(self.frozen.density, pool))
+        return super().rewards(pool) + self.unit * bonus[:, None]

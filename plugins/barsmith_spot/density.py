@@ -1,0 +1,153 @@
+"""The behaviour's density: a conditional VAE of the action, given the market and the account."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from barsmith import InputError
+from barsmith.learn import Data, Learner, Noise, Population, Session, Stage, Transitions, Update
+from barsmith.policy import ACCOUNT_SIZE, ACTION_SIZE, SparseMlp, mlp
+from barsmith_spot.settings import PenaltyConfig
+
+STAGE = "density"
+MARKET_WIDTH = 32
+MOST_STEPS = 5000
+SPARSITY = 0.005
+HELD_OUT, MOST_HELD_OUT = 0.15, 8192
+MOST_UNLIKELY = 0.2  # of a dataset, beyond a kept density's 99th percentile
+
+
+class Choices(NamedTuple):
+    observation: Tensor
+    account: Tensor
+    action: Tensor
+
+
+def meaning(action: Tensor, both_sides: bool) -> Tensor:
+    """What an action does: its size, and its levels in proportion to that size.
+
+    Many actions give the same orders, and an artifact spells them differently from its members.
+    """
+    buy, sell = action.chunk(2, dim=1)
+    if both_sides:
+        return torch.cat([_sized(side, (side[:, :1] + 1) / 2) for side in (buy, sell)], dim=1)
+    net = (buy[:, :1] - sell[:, :1]) / 2
+    return _sized(torch.where(net > 0, buy, sell), net)
+
+
+def _sized(side: Tensor, size: Tensor) -> Tensor:
+    return torch.cat([size, size.abs() * side[:, 1:]], dim=1)
+
+
+class Density(Learner):
+    percentiles: Tensor
+    """Of `surprise`, from 0 to 100, on transitions that the fit did not use."""
+
+    def __init__(self, config: PenaltyConfig, width: int, both_sides: bool, sparsity: float = 0) -> None:
+        super().__init__()
+        self.config, self.both_sides, self.sparsity = config, both_sides, sparsity
+        size, given = ACTION_SIZE if both_sides else ACTION_SIZE // 2, MARKET_WIDTH + ACCOUNT_SIZE
+        self.latent_size = 2 * size
+        self.market = SparseMlp(torch.zeros(width), [MARKET_WIDTH])
+        self.encoder = mlp(given + size, config.hidden, 2 * self.latent_size)
+        self.decoder = mlp(given + self.latent_size, config.hidden, size)
+        self.noise = Noise()
+        self.register_buffer("percentiles", torch.zeros(101))
+
+    def updates(self) -> list[Update]:
+        return [Update(self.density_loss, [self], self.config.learning_rate)]
+
+    def density_loss(self, batch: Choices) -> Tensor:
+        noise = self.noise.normal(len(batch.action), self.latent_size)
+        loss = self.surprise(self.market(batch.observation), batch.account, batch.action, noise).mean()
+        return loss + self.sparsity * self.market.penalty()
+
+    def posterior(self, market: Tensor, account: Tensor, meant: Tensor) -> tuple[Tensor, Tensor]:
+        """The latent's mean and the log of its deviation."""
+        mean, log_deviation = self.encoder(torch.cat([market, account, meant], dim=1)).chunk(2, dim=1)
+        return mean, log_deviation.clamp(-4, 4)
+
+    def surprise(
+        self, market: Tensor, account: Tensor, action: Tensor, noise: Tensor | None = None
+    ) -> Tensor:
+        """[batch]: the negative evidence lower bound, from one latent sample or else the latent's mean."""
+        meant = meaning(action, self.both_sides)
+        mean, log_deviation = self.posterior(market, account, meant)
+        deviation = log_deviation.exp()
+        latent = mean if noise is None else mean + deviation * noise
+        error = self.decoder(torch.cat([market, account, latent], dim=1)) - meant
+        divergence = (mean * mean + deviation * deviation - 1) / 2 - log_deviation
+        return (error * error).mean(1) + self.config.beta * divergence.mean(1)  # type: ignore[no-any-return]
+
+    @torch.no_grad()
+    def judge(self, choices: Choices, noise: Tensor | None = None) -> Tensor:
+        return self.surprise(self.market(choices.observation), choices.account, choices.action, noise)
+
+
+class Behaviour(Data):
+    """Every transition is as likely as any other, but those of the latest bars are held out."""
+
+    def __init__(self, transitions: Transitions) -> None:
+        self.observations, self.batch_size = transitions.observations, transitions.batch_size
+        self.rows, order = transitions.rows[0].sort(stable=True)
+        self.values = transitions.values[order, : ACCOUNT_SIZE + ACTION_SIZE]
+        self.fitted = round(len(order) * (1 - HELD_OUT))
+        stride = -(-(len(order) - self.fitted) // MOST_HELD_OUT)
+        self.held_out = self.at(torch.arange(self.fitted, len(order), stride, device=order.device))
+
+    def sample(self, generator: torch.Generator) -> Choices:
+        return self.at(
+            torch.randint(self.fitted, (self.batch_size,), generator=generator, device=generator.device)
+        )
+
+    def at(self, index: Tensor) -> Choices:
+        observation = torch.embedding(self.observations, self.rows.index_select(0, index))
+        return Choices(observation, *self.values.index_select(0, index).split([ACCOUNT_SIZE, ACTION_SIZE], 1))
+
+
+def density_stage(
+    config: PenaltyConfig, session: Session, data: Behaviour, name: str, steps: int
+) -> Stage[Density]:
+    width, both_sides = session.states.shape[1], session.config.sizing.both_sides
+    sparsity, same_noise = SPARSITY / session.training_rows**0.5, torch.Generator()
+
+    def score(population: Population[Density]) -> Tensor:
+        density, held_out = population.first, data.held_out
+        noise = torch.randn(len(held_out.action), density.latent_size, generator=same_noise.manual_seed(0))
+        return -density.judge(held_out, noise.to(session.device)).mean()[None]
+
+    return Stage(
+        name, lambda _: Density(config, width, both_sides, sparsity), data, steps, score, continues=STAGE
+    )
+
+
+def fit_density(
+    config: PenaltyConfig, session: Session, transitions: Transitions, name: str = STAGE
+) -> Density:
+    data, steps = Behaviour(transitions), config.steps or min(-(-session.steps // 2), MOST_STEPS)
+    population = session.fit(density_stage(config, session, data, name, steps)).population
+    surprises = population.first.judge(data.held_out)
+    population.first.percentiles.copy_(surprises.quantile(torch.linspace(0, 1, 101).to(surprises)))
+    session.weights[STAGE] = population.state()
+    return population.first.requires_grad_(False)
+
+
+def has_density(session: Session) -> bool:
+    return f"{STAGE}/percentiles" in session.inherited
+
+
+def keep_density(config: PenaltyConfig, session: Session, transitions: Transitions) -> Density:
+    """The density of `--init`, unchanged."""
+    init, dataset = session.recipe.init, session.recipe.dataset
+    if not has_density(session):
+        raise InputError(f"{init or 'A run without --init'} has no density to use: only SPOT fits one.")
+    data = Behaviour(transitions)
+    density = session.fit(density_stage(config, session, data, STAGE, steps=0)).population.first
+    unlikely = float((density.judge(data.held_out) > density.percentiles[99]).float().mean())
+    if dataset and unlikely > MOST_UNLIKELY:
+        raise InputError(
+            f"The density of {init} does not fit {dataset}: it finds {unlikely:.0%} of the actions unlikely, "
+            "against 1% of its own; pass --set regularizer.refit=true."
+        )
+    return density.requires_grad_(False)

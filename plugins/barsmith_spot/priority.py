@@ -1,0 +1,36 @@
+"""Episode priority by return."""
+
+import torch
+from torch import Tensor
+
+from barsmith.learn import Batch, Logged, Transitions
+from barsmith.policy import ACCOUNT_SIZE, ACTION_SIZE
+
+HALF_WAY = 0.9
+
+
+def episode_weights(returns: Tensor) -> Tensor:
+    """The article's: they rise with the return, and fall off fast below the best fifth."""
+    best = returns.max()
+    floor = returns.min() - 0.1 * best.abs()
+    if best <= floor:
+        return torch.ones_like(returns)
+    height, reach = (returns - floor) / (best - floor), float(best - returns.quantile(0.8)) or 1
+    return height / (height + HALF_WAY) * ((returns - best) / reach).exp()
+
+
+class Prioritised(Transitions):
+    """An episode by its weight, then any of its transitions."""
+
+    def __init__(self, logged: Logged) -> None:
+        super().__init__(logged.observations, 0, logged.batch_size)
+        self.rows, self.values = logged.rows, logged.values
+        # On the CPU, where sums come out the same every time.
+        _, episode, lengths = logged.episodes.cpu().unique(return_inverse=True, return_counts=True)
+        returns = episode.bincount(self.values[:, ACCOUNT_SIZE + ACTION_SIZE].cpu().double())
+        reached = (episode_weights(returns) / lengths)[episode].cumsum(0)
+        self.reached = (reached / reached[-1]).to(self.values.device)
+
+    def sample(self, generator: torch.Generator) -> Batch:
+        draws = torch.rand(self.batch_size, generator=generator, device=generator.device, dtype=torch.float64)
+        return self.batch(torch.searchsorted(self.reached, draws))

@@ -1,0 +1,62 @@
+from typing import ClassVar
+
+from pydantic import Field
+
+from barsmith import Config
+from barsmith.policy import Widths
+from barsmith.sim import SourceConfig
+from barsmith_td3.settings import TD3Config
+
+
+class PenaltyConfig(Config):
+    weight: float = Field(default=0.3, ge=0)
+    """The paper's lambda. At 0 the actor trains as if there were no penalty."""
+    cooling: float = Field(default=0.2, ge=0, le=1)
+    """Without --dataset, the weight falls over the run, but not below this share of itself."""
+    threshold: float = Field(default=0, ge=0, lt=1)
+    """Spare actions that are as likely as this share of the logged ones."""
+    hidden: Widths = (64, 64)
+    """Widths of the layers in the density's encoder and decoder."""
+    beta: float = Field(default=0.1, gt=0)
+    """The weight of the KL term. A smaller one makes the density sharper."""
+    learning_rate: float = Field(default=3e-3, gt=0)
+    steps: int | None = Field(default=None, ge=1)
+    """Updates of the density. Default: half as many as the policy's, up to 5,000."""
+    refit: bool | None = None
+    """Fit the density of --init again instead of keeping it. Default: only with --dataset."""
+
+
+class SpotConfig(TD3Config):
+    default_parts: ClassVar[dict[str, str | None]] = TD3Config.default_parts | {"regularizer": "spot"}
+
+    cycles: int = Field(default=1, ge=1, le=100)
+    """Rounds of collecting, fitting the density and training. They share the steps."""
+    priority: bool = False
+    """Draw more often from the dataset's episodes that earned more."""
+    neighbour_reward: float = Field(default=0, ge=0, le=1)
+    """The share of each reward that is replaced by the mean of its neighbours'."""
+    neighbour_action: float = Field(default=0, ge=0)
+    """The actor's pull towards the actions that paid in neighbouring states."""
+    neighbours: int = Field(default=16, ge=2, le=256)
+    """How many count as near."""
+    neighbour_pool: int = Field(default=16_384, ge=256)
+    """Transitions drawn each round to train on and to search, when a setting needs neighbours."""
+    novelty: float = Field(default=0, ge=0)
+    """A reward for transitions unlike their neighbours, in deviations of one bar's reward."""
+    latent_entropy: float = Field(default=0, ge=0)
+    """A reward for transitions that the density's latent leaves open, in the same unit."""
+    split_reward: bool = False
+    """Value realised and floating profit apart, and reconcile their gradients with CAGrad."""
+    cagrad: float = Field(default=0.5, ge=0, lt=1)
+    """CAGrad's c: how far the update may leave the mean gradient for the sake of the worse part."""
+    max_critic_error: float | None = Field(default=None, gt=0)
+    """The actor ignores critics whose running loss is above this. 1 is one bar's variance at full exposure."""
+
+
+class NoveltyConfig(SourceConfig):
+    candidates: int = Field(default=8, ge=2, le=256)
+    """Random actions that are weighed at each decision."""
+    model: str | None = None
+    """A SPOT version. The search also favours actions that its density finds unlikely."""
+    steering: float = Field(default=1, ge=0)
+    """The weight of that density beside novelty."""
