@@ -1,0 +1,163 @@
+"""MSFformer's forecaster on public long-horizon data, by the protocol of the LTSF-Linear paper.
+
+    python -m benchmarks.forecast --device cuda --check
+
+Every candidate is fitted on the training split, and the validation split picks one. Only that one and its
+ablations meet the test split. `--baselines` stops after repeat-last, which needs no training.
+"""
+
+import argparse
+import json
+import statistics
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from barsmith.learn.devices import pick_device, training_on
+from barsmith.learn.loop import Loop
+from barsmith.learn.population import Population
+from barsmith.learn.progress import Progress
+from barsmith.learn.run import Run
+from barsmith.learn.seeds import seeded
+from barsmith_msfformer.fitting import Example, Examples, Forecasting, forecasting, repeat_last
+from barsmith_msfformer.forecaster import Forecaster
+from barsmith_msfformer.settings import ForecasterConfig
+from benchmarks.harness import ROOT
+
+DATA = ROOT.parent / "shared" / "data" / "forecast"
+HORIZON, TARGET = 96, 0.40
+PUBLISHED_REPEAT_LAST = {"ETTh1": 1.295, "exchange_rate": 0.081}
+SHARED = {"mix_features": False, "steps": 1500, "learning_rate": 1e-3, "tau": 0.005, "dropout": 0.3}
+CANDIDATES: list[dict[str, Any]] = []
+ABLATIONS: dict[str, dict[str, Any]] = {
+    "MSFformer": {},
+    "without the pyramid": {"children": ()},
+    "without FreDF": {"frequency_weight": 0},
+    "the linear paths alone": {"linear_only": True},
+}
+
+
+@dataclass
+class Dataset:
+    values: Tensor
+    """[rows, series], standardised by the training split."""
+    ends: tuple[int, int, int]
+    """Of the training, validation and test splits."""
+
+    @classmethod
+    def read(cls, folder: Path, name: str, device: torch.device) -> "Dataset":
+        table = pd.read_csv(folder / f"{name}.csv.gz")
+        values, rows = torch.tensor(table.select_dtypes("number").to_numpy()), len(table)
+        ends = (8640, 11520, 14400) if name == "ETTh1" else (int(rows * 0.7), rows - int(rows * 0.2), rows)
+        deviation, mean = torch.std_mean(values[: ends[0]], dim=0, correction=0)
+        return cls(((values - mean) / deviation).float().to(device), ends)
+
+    def splits(self, history: int, harmonics: int = 0, batch_size: int = 1) -> list[Examples]:
+        """Every window whose future lies within each split. Its past may reach into the split before."""
+        device = self.values.device
+        back, ahead = torch.arange(-history, 0, device=device), torch.arange(HORIZON, device=device)
+        phases = (
+            torch.outer(torch.arange(len(self.values)) % 24, torch.arange(1, harmonics + 1)) * torch.pi / 12
+        )
+        hours = torch.cat([phases.sin(), phases.cos()], dim=1).to(device)
+
+        def at(rows: Tensor) -> Example:
+            past, future = (self.values[rows[:, None] + offsets] for offsets in (back, ahead))
+            return Example(past, hours[rows], future.transpose(1, 2))
+
+        return [
+            Examples(at, torch.arange(start, end - HORIZON + 1, device=device), batch_size)
+            for start, end in zip((history, *self.ends), self.ends, strict=False)
+        ]
+
+
+def fit(data: Dataset, settings: dict[str, Any], seed: int) -> tuple[Forecasting, float, Examples]:
+    """The fitted forecaster, its validation MSE, and its test windows, still unseen."""
+    settings = SHARED | settings
+    history, harmonics = settings.pop("history"), settings.pop("harmonics", 0)
+    linear_only = settings.pop("linear_only", False)
+    config = ForecasterConfig.parse(settings | {"horizon": HORIZON})
+    training, validation, test = data.splits(history, harmonics, config.batch_size)
+
+    def build() -> Forecaster:
+        forecaster = Forecaster(config, history, data.values.shape[1], 2 * harmonics)
+        if linear_only:
+            forecaster.head.weight.requires_grad_(False).zero_()
+        return forecaster
+
+    stage = forecasting(build, training, validation, config.steps)
+    with seeded(seed):
+        population = Population([stage.member(0)], data.values.device)
+    with training_on(population.device):
+        fitted = Loop(stage, population, Run(), seed).fit(Progress(visible=False))
+    return population.first, -float(fitted.scores[0]), test
+
+
+def figures(errors: Tensor) -> tuple[float, float]:
+    """MSE and MAE."""
+    return float(errors.double().square().mean()), float(errors.double().abs().mean())
+
+
+def check_baselines(folder: Path) -> bool:
+    print("| Repeat last, horizon 96 | Windows | MSE | MAE | Published MSE |\n|---|---|---|---|---|")
+    matched = True
+    for name, published in PUBLISHED_REPEAT_LAST.items():
+        errors = Dataset.read(folder, name, torch.device("cpu")).splits(history=1)[2].errors(repeat_last)
+        mse, mae = figures(errors)
+        print(f"| {name} | {len(errors)} | {mse:.4f} | {mae:.4f} | {published} |")
+        matched &= abs(mse - published) < 1e-3
+    return matched
+
+
+def choose(data: Dataset, candidates: list[dict[str, Any]]) -> dict[str, Any]:
+    print(f"\nAll candidates: {SHARED}\n\n| Candidate | Validation MSE | Seconds |\n|---|---|---|")
+    errors = []
+    for settings in candidates:
+        started = time.perf_counter()
+        errors.append(fit(data, settings, seed=100)[1])
+        print(f"| {settings} | {errors[-1]:.4f} | {time.perf_counter() - started:.0f} |", flush=True)
+    return candidates[errors.index(min(errors))]
+
+
+def ablate(data: Dataset, chosen: dict[str, Any], seeds: int) -> float:
+    """The test MSE of the whole model, as a mean over seeds."""
+    print(
+        f"\nChosen: {chosen}\n\n| ETTh1, horizon 96 | Validation MSE | Test MSE | Test MAE | Test MSE by seed |"
+    )
+    print("|---|---|---|---|---|")
+    means = {}
+    for name, change in ABLATIONS.items():
+        fits = (fit(data, chosen | change, seed) for seed in range(seeds))
+        runs = [(error, *figures(test.errors(fitted.forecast))) for fitted, error, test in fits]
+        means[name] = [statistics.mean(column) for column in zip(*runs, strict=True)]
+        cells = [name, *(f"{mean:.4f}" for mean in means[name]), ", ".join(f"{run[1]:.4f}" for run in runs)]
+        print(f"| {' | '.join(cells)} |", flush=True)
+    return means["MSFformer"][1]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=DATA, help="holds ETTh1.csv.gz and exchange_rate.csv.gz")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--candidates", type=json.loads, default=CANDIDATES, help="a JSON list of settings")
+    parser.add_argument("--seeds", type=int, default=3, help="0 leaves the test split alone")
+    parser.add_argument("--baselines", action="store_true")
+    parser.add_argument("--check", action="store_true", help=f"exit 1 if the test MSE is over {TARGET}")
+    arguments = parser.parse_args()
+    passed = check_baselines(arguments.data)
+    if not arguments.baselines:
+        data = Dataset.read(arguments.data, "ETTh1", pick_device(arguments.device))
+        chosen = choose(data, arguments.candidates)
+        if arguments.seeds:
+            passed &= ablate(data, chosen, arguments.seeds) <= TARGET
+    sys.exit(arguments.check and not passed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+"""The second stage: an actor and critics on the frozen encoder's state."""
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from barsmith.learn import Batch, Data, Logged, Noise, Population, Session, Trainer
+from barsmith.policy import Policy
+from barsmith_msfformer.networks import AttendingActor, AttendingCritics
+from barsmith_msfformer.settings import MSFformerConfig
+from barsmith_td3.td3 import TD3Agent
+
+
+class MSFformer(Trainer):
+    def train(self, session: Session) -> Policy:
+        episodes = Episodes(session.experience)  # the encoder is fitted on the way
+        return session.reinforce(
+            lambda index: MSFformerAgent(self.config, session, index, episodes.profitable), episodes
+        )
+
+
+class Episodes(Data):
+    """Experience, with a mark on each transition of an episode that made money. Critics see all of it."""
+
+    def __init__(self, source: Any) -> None:
+        self.source = source
+        self.numbers = (source.episodes if isinstance(source, Logged) else source.episode_numbers()).cpu()
+        self.profitable = source.values.new_zeros(len(source))
+
+    def sample(self, generator: torch.Generator) -> Any:
+        return self.source.sample(generator)
+
+    def refresh(self, population: Population[Any], step: int, rng: np.random.Generator) -> None:
+        self.source.refresh(population, step, rng)
+        totals = (self.numbers + 1).bincount(self.source.reward_column.cpu().double())
+        self.profitable.copy_((totals[self.numbers + 1] > 0) & (self.numbers >= 0))
+
+    def state(self) -> dict[str, Tensor]:
+        return {**self.source.state(), "profitable": self.profitable}
+
+
+class MSFformerAgent(TD3Agent):
+    """Its critics learn as TD3's do. Its actor is stochastic, and its mean trades."""
+
+    config: MSFformerConfig
+
+    def __init__(self, config: MSFformerConfig, session: Session, index: int, profitable: Tensor) -> None:
+        super().__init__(config, session, index)
+        width = session.encoder()[1]
+        self.live.actor = AttendingActor(width, config.hidden, config.tokens)
+        self.live.critics = AttendingCritics(width, config.hidden, session.sizing, config.tokens)
+        self.target = deepcopy(self.live).requires_grad_(False)
+        self.profitable, self.sampling = profitable, Noise()
+
+    def actor_loss(self, batch: Batch) -> Tensor:
+        config, live = self.config, self.live
+        market = live.encoder(batch.observation).detach()
+        mean = live.choose(batch.observation, market, batch.account)
+        log_deviation: Any = live.actor.log_deviation
+        drawn = (mean + log_deviation.exp() * self.sampling.normal(*mean.shape)).clamp(-1, 1)
+        value, exposure = live.critics.first(market, batch.account, drawn)
+        gain = (value - config.risk_aversion * exposure.square()).mean()
+        if config.normalize_q:
+            gain = gain / value.detach().abs().mean()
+        surprise = (((batch.action - mean) / log_deviation.exp()).square() / 2 + log_deviation).mean(1)
+        worth = self.profitable[batch.index]
+        loss = config.cloning * (worth * surprise).sum() / worth.sum().clamp(min=1) - gain
+        return loss if self.regularizer is None else loss + self.regularizer(batch, mean)

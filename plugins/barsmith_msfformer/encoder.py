@@ -1,0 +1,147 @@
+"""The forecaster as an encoder: fitted once, frozen, and run once for each bar."""
+
+import torch
+from torch import Tensor, nn
+
+from barsmith import InputError
+from barsmith.learn import Session
+from barsmith.policy import Layout, Window
+from barsmith_msfformer.fitting import Example, Examples, forecasting, repeat_last
+from barsmith_msfformer.forecaster import Forecaster
+from barsmith_msfformer.reuse import STORED_AS, saved_encoder
+from barsmith_msfformer.settings import EncoderConfig
+
+PRICES = {"close": "candle_0", "high": "candle_1", "low": "candle_2"}
+PASSES, MOST_STEPS = 6, 4000
+MOST_VALIDATION_WINDOWS = 4096
+FEWEST_WINDOWS = 8
+LEAST_DEVIATION = 0.05  # a hidden value that hardly varies is not blown up into noise
+
+
+class ForecastEncoder(nn.Module):
+    """Its state is the most recent bars, the per-window features, and the forecaster's hidden state.
+
+    The first two are there because RevIN removes levels, and a forecaster keeps little of a weak edge.
+    The forecast itself is not: on the training bars it has seen the answers, so a policy would overrate it.
+    """
+
+    hidden_scale: Tensor
+    candle_scale: Tensor
+
+    def __init__(self, config: EncoderConfig, layout: Layout) -> None:
+        super().__init__()
+        if not layout.per_bar:
+            raise InputError("The encoder 'msfformer' needs at least one feature with a value for each bar.")
+        self.config, self.observed = config, layout
+        self.forecaster = self._new_forecaster()
+        hidden = ("hidden",) * self.forecaster.hidden_size
+        self.layout = Layout(min(config.recent, layout.history), layout.per_bar, layout.per_window + hidden)
+        """Of the state."""
+        self.candle = layout.per_bar.index(PRICES["close"]) if PRICES["close"] in layout.per_bar else None
+        ahead = range(1, config.horizon + 1) if self.candle is not None else ()
+        self.extras = tuple(f"forecast_{price}_{bar}" for price in PRICES for bar in ahead)
+        # Each holds deviations, then means.
+        self.register_buffer("hidden_scale", torch.ones(2, len(hidden)))
+        self.register_buffer("candle_scale", torch.ones(2, len(PRICES), 1))
+
+    def forward(self, observation: Tensor) -> Tensor:
+        return self._state_and_forecast(observation)[0]
+
+    def explain(self, observation: Tensor, bars: Window) -> tuple[Tensor, Tensor]:
+        """The state, and the forecast prices. Each bar is taken to open at the close before it."""
+        state, forecast = self._state_and_forecast(observation)
+        candles = self._candles(forecast)
+        opens = candles[:, :1].cumsum(2) - candles[:, :1]
+        close, high, low = (opens + candles).split(1, dim=1)
+        prices = [close, high.maximum(close).maximum(opens), low.minimum(close).minimum(opens)]
+        return state, bars.last_close + bars.atr * torch.cat(prices, dim=1).flatten(1).double()
+
+    def pretrain(self, session: Session) -> nn.Module:
+        saved = saved_encoder(session, self.config)
+        training, validation = self._examples(session)
+        if saved:
+            self.load_state_dict(saved)
+            self.to(session.device).eval()
+        else:
+            self._fit(session, training, validation)
+        self._report(session, validation)
+        session.weights[STORED_AS] = self.state_dict()
+        return self
+
+    def _new_forecaster(self) -> Forecaster:
+        layout = self.observed
+        return Forecaster(
+            self.config, layout.history, len(layout.per_bar), len(layout.per_window), stationary=True
+        )
+
+    def _state_and_forecast(self, observation: Tensor) -> tuple[Tensor, Tensor]:
+        layout = self.observed
+        forecast, hidden = self.forecaster(layout.series(observation), layout.context(observation))
+        direct = observation[:, (layout.history - self.layout.history) * len(layout.per_bar) :]
+        return torch.cat([direct, (hidden - self.hidden_scale[1]) / self.hidden_scale[0]], dim=1), forecast
+
+    def _candles(self, series: Tensor) -> Tensor:
+        """[batch, 3, horizon]: the close, high and low above the open, in ATRs."""
+        assert self.candle is not None
+        return series[:, self.candle : self.candle + 3] * self.candle_scale[0] + self.candle_scale[1]
+
+    def _examples(self, session: Session) -> tuple[Examples, Examples]:
+        """No training window's future reaches into the validation bars."""
+        layout, horizon, observations = self.observed, self.config.horizon, session.observations
+        split, rows = session.training_rows, torch.arange(len(observations) - horizon, device=session.device)
+        if len(rows) - split < FEWEST_WINDOWS:
+            raise InputError(
+                f"The {len(observations) - split} validation bars are too few to judge a forecast of {horizon} "
+                "bars: train on a longer range, or lower encoder.horizon."
+            )
+        newest, ahead = layout.series(observations)[:, -1].clone(), rows[:horizon] + 1
+
+        def at(rows: Tensor) -> Example:
+            seen, future = torch.embedding(observations, rows), newest[rows[:, None] + ahead]
+            return Example(layout.series(seen), layout.context(seen), future.transpose(1, 2))
+
+        stride = -(-(len(rows) - split) // MOST_VALIDATION_WINDOWS) | 1  # odd, to meet more hours of the day
+        size = self.config.batch_size
+        return Examples(at, rows[: split - horizon], size), Examples(at, rows[split::stride], size)
+
+    def _fit(self, session: Session, training: Examples, validation: Examples) -> None:
+        # Not from `--steps`: a run resumed with more steps must not change the state under its policy.
+        steps = self.config.steps or min(-(-PASSES * len(training.rows) // training.batch_size), MOST_STEPS)
+        stage = forecasting(self._new_forecaster, training, validation, steps)
+        self.forecaster = session.fit(stage).population.first.averaged
+        del session.weights[stage.name]  # the encoder is stored whole
+        self.to(session.device).eval()
+        with torch.no_grad():
+            hidden = torch.cat([self.forecaster(example.past, example.context)[1] for example in training])
+        self.hidden_scale.copy_(torch.stack([hidden.std(0).clamp(min=LEAST_DEVIATION), hidden.mean(0)]))
+        if self.candle is not None:
+            deviation = session.observer.deviation
+            scale = torch.stack([deviation.where(deviation < 1e29, 0), session.observer.mean])
+            self.candle_scale.copy_(self.observed.series(scale)[:, -1, self.candle : self.candle + 3, None])
+
+    def _report(self, session: Session, validation: Examples) -> None:
+        """Beside repeat-last, which is easy to beat on returns, stands the error in the price itself."""
+        ours = validation.errors(lambda example: self.forecaster(example.past, example.context)[0])
+        errors = {
+            "mse": ours.square().mean(),
+            "repeat_last_mse": validation.errors(repeat_last).square().mean(),
+        }
+        text = (
+            "On the validation bars, the forecast of the features has a squared error of {mse:.3f}, against "
+            "{repeat_last_mse:.3f} for repeating the last value."
+        )
+        if self.candle is None:
+            text += " Without the feature 'candle', this version gives no forecast of prices."
+        else:
+            moves = torch.cat([self._candles(example.future)[:, 0] for example in validation])
+            misses = ours[:, self.candle] * self.candle_scale[0, 0]
+            errors["close_rmse"], errors["repeat_last_close_rmse"] = (
+                each.cumsum(1).square().mean().sqrt() for each in (misses, moves)
+            )
+            text += (
+                " Its closes are off by {close_rmse:.3f} ATRs, against {repeat_last_close_rmse:.3f} for "
+                "repeating the last close."
+            )
+        figures = {name: float(error) for name, error in errors.items()}
+        session.report.setdefault("forecaster", {}).update(figures)
+        session.note(text.format(**figures))

@@ -1,0 +1,104 @@
+"""The first stage: fit a forecaster with the FreDF loss."""
+
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from barsmith.learn import Data, Learner, Population, Stage, Update
+from barsmith_msfformer.forecaster import Forecaster
+
+WINDOWS_AT_ONCE = 256
+
+
+class Example(NamedTuple):
+    past: Tensor
+    """[batch, history, series]"""
+    context: Tensor
+    future: Tensor
+    """[batch, series, horizon]"""
+
+
+@dataclass
+class Examples(Data):
+    """Windows by their row numbers, so that none is stored twice."""
+
+    at: Callable[[Tensor], Example]
+    rows: Tensor
+    batch_size: int
+
+    def sample(self, generator: torch.Generator) -> Example:
+        drawn = torch.randint(
+            len(self.rows), (self.batch_size,), generator=generator, device=generator.device
+        )
+        return self.at(self.rows[drawn])
+
+    def __iter__(self) -> Iterator[Example]:
+        return map(self.at, self.rows.split(WINDOWS_AT_ONCE))
+
+    @torch.no_grad()
+    def errors(self, forecast: Callable[[Example], Tensor]) -> Tensor:
+        """[rows, series, horizon]"""
+        return torch.cat([forecast(example) - example.future for example in self])
+
+
+def repeat_last(example: Example) -> Tensor:
+    """The forecast to beat."""
+    return example.past[:, -1, :, None]
+
+
+class FreDF(nn.Module):
+    """The error's mean modulus over frequencies, mixed with its mean square over bars."""
+
+    basis: Tensor
+
+    def __init__(self, horizon: int, weight: float) -> None:
+        super().__init__()
+        self.weight = weight
+        # At these lengths, the Fourier transform is quickest as one product.
+        transform = torch.view_as_real(torch.fft.rfft(torch.eye(horizon))).flatten(1)
+        self.register_buffer("basis", transform, persistent=False)
+
+    def forward(self, error: Tensor) -> Tensor:
+        moduli = torch.linalg.vector_norm((error @ self.basis).unflatten(-1, (-1, 2)), dim=-1)
+        return torch.lerp(error.square().mean(), moduli.mean(), self.weight)
+
+
+class Forecasting(Learner):
+    def __init__(self, forecaster: Forecaster) -> None:
+        super().__init__()
+        self.live, self.averaged = forecaster, deepcopy(forecaster).requires_grad_(False)
+        self.fredf = FreDF(forecaster.config.horizon, forecaster.config.frequency_weight)
+
+    def updates(self) -> list[Update]:
+        config = self.live.config
+        return [
+            Update(
+                self.forecast_loss,
+                [self.live],
+                config.learning_rate,
+                targets=[(self.averaged, self.live)],
+                tau=config.tau,
+                weight_decay=config.weight_decay,
+            )
+        ]
+
+    def forecast_loss(self, example: Example) -> Tensor:
+        return self.fredf(self.live(example.past, example.context)[0] - example.future)  # type: ignore[no-any-return]
+
+    def forecast(self, example: Example) -> Tensor:
+        return self.averaged(example.past, example.context)[0]  # type: ignore[no-any-return]
+
+
+def forecasting(
+    build: Callable[[], Forecaster], training: Examples, validation: Examples, steps: int
+) -> Stage[Forecasting]:
+    """The stage. It keeps the averaged weights that had the least squared error on `validation`."""
+
+    def score(population: Population[Forecasting]) -> Tensor:
+        return -validation.errors(population.first.forecast).square().mean()[None]
+
+    return Stage("forecaster", lambda _: Forecasting(build()), training, steps, score)
