@@ -117,7 +117,7 @@ def _training_market(model: Any, files: tuple[str, ...]) -> Any:
     required=True,
     type=click.FloatRange(0),
     metavar="MONEY",
-    help="Per lot, in and out together; 0 if there is none. The terminal cannot tell.",
+    help="Per lot, in and out together; 0 if there is none.",
 )
 @click.option(
     "--count", default=100_000, show_default=True, type=click.IntRange(1), help="The most bars to save."

@@ -37,15 +37,15 @@ class Bridge:
         memory: Memory | None = None,
         *,
         label: str = "",
-        utc: Callable[[], float] = time.time,
+        utc: Callable[[], float] | None = None,
     ) -> None:
         self.terminal, self.source, self.strategy, self.clock = terminal, source, strategy, clock
         self.dry_run, self.memory = memory is None, memory or Memory()
-        self.card, _ = source.describe()
+        self.card, _ = source.describe()  # a later version must trade the same symbol and timeframe
         account = terminal.account()
         self.account, self.label = (account.server, account.login), label or str(account.login)
         self.orders = Orders(terminal, strategy.magic, self.memory, self.now, self._spread_allows, self.say)
-        self._say, self._said, self._utc = say, "", utc
+        self._say, self._said, self._utc = say, "", utc or time.time
         self._seen_bar = self._next_work = self._next_describe = self._last_tick = self._clock_error = 0
         self._pause = 1
 
@@ -125,11 +125,11 @@ class Bridge:
     def _consult(self) -> bool:
         try:
             if self.memory.stage == "deciding" or self.now() >= self._next_describe:
-                self.card, halt = self.source.describe()
+                card, halt = self.source.describe()
                 self._next_describe = self.now() + DESCRIBE_SECONDS
                 self._obey(halt)
             if self.memory.stage == "deciding":
-                decision = self.source.decide(self._question())
+                decision = self.source.decide(self._question(card.window))
                 if decision.halt:
                     self._obey(decision.halt)
                 elif decision.hold:
@@ -142,11 +142,11 @@ class Bridge:
             return False
         return True
 
-    def _question(self) -> Question:
+    def _question(self, window: int) -> Question:
         card, terminal = self.card, self.terminal
-        rates = terminal.rates(card.timeframe, 0, card.window + 1)
-        if len(rates) <= card.window or rates["time"][-1] != self.memory.bar:
-            raise TerminalError(f"Waiting for the terminal to load {card.window} closed bars.")
+        rates = terminal.rates(card.timeframe, 0, window + 1)
+        if len(rates) <= window or rates["time"][-1] != self.memory.bar:
+            raise TerminalError(f"Waiting for the terminal to load {window} closed bars.")
         closed, now = rates[:-1], terminal.tick().time
         buy, sell = (terminal.holding(self.strategy.magic, side, now) for side in (BUY, SELL))
         return Question.of(

@@ -28,11 +28,11 @@ def fetch(terminal: Terminal, timeframe: str, folder: Path, *, commission: float
             f"The terminal has no {timeframe} bars of {terminal.symbol} yet: try again shortly."
         )
     symbol = _symbol(terminal, float(rates["close"].iloc[-1]), commission)
-    rates["time"] = rates["time"].astype("datetime64[s]")
+    rates = rates.round(symbol.digits).astype({"time": "datetime64[s]"})
     stem = re.sub(r'[\\/:*?"<>|]', "_", terminal.symbol)
     fetched = Fetched(folder / f"{stem}_{period_name(timeframe)}.csv", folder / f"{stem}.toml", len(rates))
     entries = symbol.model_dump(exclude_none=True).items()
-    write_atomically(fetched.bars_file, rates.round(symbol.digits).to_csv(index=False, lineterminator="\n"))
+    write_atomically(fetched.bars_file, rates.to_csv(index=False, lineterminator="\n"))
     write_atomically(
         fetched.symbol_file,
         "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in entries),

@@ -4,6 +4,7 @@ import json
 import re
 import textwrap
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from barsmith.artifact.registry import LIVE, Registry
 from barsmith.client.connection import DEFAULT_ADDRESS, Connection
 from barsmith.errors import InputError, NotFoundError
 from barsmith.market import rollover
-from barsmith.market.clocks import BROKER, DAY, FIRST_DAY, LAST_DAY, MINUTE, UTC, Clock
+from barsmith.market.clocks import BROKER, DAY, FIRST_DAY, HOUR, LAST_DAY, MINUTE, UTC, Clock
 from barsmith.metatrader.strategy import Strategy
 from barsmith.metatrader.terminal import period_name
 from barsmith.sim.records import MAX_POSITIONS
@@ -104,11 +105,12 @@ def install(
     return Installation(expert, str(version or name), follows, clock.name, strategy.magic, tuple(steps))
 
 
+@cache
 def shift_table(source: Clock, target: Clock) -> list[tuple[int, int]]:
     """Each time on `source` at which its distance from `target` changes, and that distance in seconds."""
-    days = np.arange(FIRST_DAY, LAST_DAY) * DAY
-    changing = days[np.flatnonzero(np.diff(source.convert(days, target) - days))]
-    times = np.r_[0, (changing[:, None] + np.arange(MINUTE, DAY + 1, MINUTE)).ravel()]
+    hours = np.arange(FIRST_DAY * DAY, LAST_DAY * DAY, HOUR)
+    changing = hours[np.flatnonzero(np.diff(source.convert(hours, target) - hours))]
+    times = np.r_[0, (changing[:, None] + np.arange(MINUTE, HOUR + 1, MINUTE)).ravel()]
     shifts = source.convert(times, target) - times
     new = np.r_[True, np.diff(shifts) != 0]
     return list(zip(times[new].tolist(), shifts[new].tolist(), strict=True))
@@ -133,7 +135,7 @@ def _literal(value: Any) -> str:
 
 
 def _mql5_folder(terminal: Path) -> tuple[Path, bool]:
-    """Where the files go, and whether a terminal will find them there. An empty folder serves for copying."""
+    """Where the files go, and whether that is a terminal's. An empty folder serves for copying."""
     root = terminal if terminal.name.upper() == "MQL5" else terminal / "MQL5"
     if root.is_dir():
         return root, True

@@ -52,7 +52,6 @@ class Orders:
             if self.now() < awaited.until and abs(self._lots(awaited.side) - awaited.lots) > 1e-8:
                 return False
             self.memory.awaited = None
-            self.memory.save()
         return True
 
     def reach_goals(self) -> bool:
@@ -70,7 +69,7 @@ class Orders:
         return False
 
     def _steps(self) -> Iterator[Outcome]:
-        """Sends the most urgent order. Only the first item is ever taken, so each reads the positions anew."""
+        """Sends the most urgent order. Only the first item is taken, so each sees fresh positions."""
         for side in (BUY, SELL):
             yield from self._set_levels(side, only_missing_stops=True)
         if self.memory.stage == "trading":

@@ -97,7 +97,8 @@ bool Decide() {
 
 // False if something is left to try again.
 bool Advance(const long bar) {
-    if (bar == 0 || (!Testing() && (TerminalInfoInteger(TERMINAL_CONNECTED) == 0 || AccountInfoDouble(ACCOUNT_EQUITY) <= 0)))
+    bool connected = Testing() || TerminalInfoInteger(TERMINAL_CONNECTED) != 0;
+    if (bar == 0 || !connected || AccountInfoDouble(ACCOUNT_EQUITY) <= 0)
         return Trouble("Waiting for the broker, and for an account with money in it.");
     if (!Recall(Magic))
         return Trouble("Another chart already trades this symbol with this magic number.");
@@ -146,7 +147,10 @@ int OnInit() {
     next_work = 0;
     string error = "";
     if (!Start(error)) {
-        Alert("Barsmith: " + error);
+        if (Testing())
+            Print(error);
+        else
+            Alert("Barsmith: " + error);
         return INIT_PARAMETERS_INCORRECT;
     }
     if (!Testing())

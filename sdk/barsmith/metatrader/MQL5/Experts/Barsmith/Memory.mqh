@@ -49,6 +49,7 @@ bool Recall(const long magic) {
         return false;
     if (FileReadStruct(memory_file, memory) != sizeof(Memory) || memory.format != MEMORY_FORMAT)
         ZeroMemory(memory);
+    FileFlush(memory_file);  // required between reading and writing
     return true;
 }
 

@@ -27,8 +27,10 @@ void PbByte(uchar &out[], const ulong value) {
 }
 
 void PbAppend(uchar &out[], const uchar &data[], const int start, const int size) {
+    int at = ArraySize(out);
+    ArrayResize(out, at + size, 1024);
     if (size > 0)
-        ArrayCopy(out, data, ArraySize(out), start, size);
+        ArrayCopy(out, data, at, start, size);
 }
 
 void PbVarint(uchar &out[], ulong value) {

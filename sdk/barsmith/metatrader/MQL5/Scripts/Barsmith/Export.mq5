@@ -103,10 +103,11 @@ bool Save(const string name, const string heading, const MqlRates &rows[]) {
 
 string Export() {
     if (Commission < 0)
-        return "The terminal cannot tell your commission: run this again and enter it, or 0 if there is none.";
+        return "Run this again and enter your commission per lot, or 0 if there is none.";
     MqlRates rates[];
     MqlRates none[];
-    int count = CopyRates(_Symbol, _Period, 1, MostBars, rates);
+    int kept = TerminalInfoInteger(TERMINAL_MAXBARS) - 1;  // asking for more gives none at all
+    int count = CopyRates(_Symbol, _Period, 1, MostBars < kept ? MostBars : kept, rates);
     double spread = MeanSpread();
     if (count < 1 || spread == 0)
         return "The terminal is still loading this symbol's history: run this again in a minute.";

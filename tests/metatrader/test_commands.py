@@ -1,0 +1,184 @@
+"""`barsmith mt5` and the export script."""
+
+import json
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import barsmith
+from barsmith.market.clocks import clock
+from barsmith.market.symbols import find_symbol
+from barsmith.metatrader.installing import SOURCES, shift_table
+from tests.metatrader.standin.program import Program
+
+EXPORT = SOURCES / "Scripts/Barsmith/Export.mq5"
+
+
+@pytest.fixture
+def terminal(tmp_path):
+    (tmp_path / "terminal/MQL5").mkdir(parents=True)
+    return tmp_path / "terminal"
+
+
+@pytest.fixture
+def package(broker, monkeypatch):
+    monkeypatch.setitem(sys.modules, "MetaTrader5", broker)
+    return broker
+
+
+def settings(terminal):
+    lines = (terminal / "MQL5/Experts/Barsmith/rule/Settings.mqh").read_text("utf-8-sig").splitlines()
+    return dict(line.split(maxsplit=2)[1:] for line in lines if line.startswith("#define"))
+
+
+def test_install_puts_everything_in_place_and_says_what_is_left(rule, terminal, cli):
+    done = cli("mt5", "install", "rule", "--terminal", terminal)
+    assert (terminal / "MQL5/Experts/Barsmith/rule/model.onnx").read_bytes() == rule.content
+    for file in (
+        "Experts/Barsmith/rule/rule.mq5",
+        "Include/Barsmith/Grpc.mqh",
+        "Scripts/Barsmith/Export.mq5",
+    ):
+        assert (terminal / "MQL5" / file).is_file()
+    for words in ("assumed to be NY+7", "F7", "models promote rule@1", "127.0.0.1", "demo account"):
+        assert words in done.stdout
+    expected = {"DEFAULT_MODEL": '"rule@live"', "DEFAULT_MAX_SPREAD": "60.0", "DEFAULT_DAILY_LOSS": "5.0"}
+    assert settings(terminal).items() >= expected.items()
+    assert barsmith.Registry().aliases("rule") == {}
+
+
+def test_install_takes_guards_and_a_loose_file(rule, terminal, tmp_path, cli):
+    (tmp_path / "rule.onnx").write_bytes(rule.content)
+    options = ["--max-lots", 2, "--magic", 9, "--timezone", "UTC+2", "--json"]
+    done = json.loads(
+        cli("mt5", "install", tmp_path / "rule.onnx", "--terminal", terminal / "MQL5", *options).stdout
+    )
+    assert (done["magic"], done["clock"]) == (9, "UTC+2")
+    assert settings(terminal).items() >= {"DEFAULT_MAX_LOTS": "2.0", "DEFAULT_NATIVE": "true"}.items()
+
+
+def test_an_empty_folder_serves_for_copying(rule, tmp_path, cli):
+    assert "1. Copy" in cli("mt5", "install", "rule", "--terminal", tmp_path / "new").stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--daily-loss", 0], "daily_loss"),
+        (["--magic", 0], "magic"),
+        (["--server", '"; evil'], "HOST:PORT"),
+        (["--server", "127.0.0.1:443"], "port 443"),
+        (["--timezone", "Mars"], "time zone"),
+        (["--training-bars", "x.csv"], "--bars"),
+    ],
+)
+def test_bad_options_write_nothing(options, message, rule, terminal, cli):
+    done = cli("mt5", "install", "rule", "--terminal", terminal, *options)
+    assert (done.exit_code, message in done.stderr) == (1, True)
+    assert not any((terminal / "MQL5").iterdir())
+
+
+def test_a_folder_that_is_not_a_terminals_is_refused(rule, home, cli):
+    assert "Open Data Folder" in cli("mt5", "install", "rule", "--terminal", home).stderr
+
+
+def test_install_measures_how_often_two_feeds_agree(rule, bars, bars_file, terminal, tmp_path, cli):
+    def agreement(frame, zone):
+        frame.to_csv(tmp_path / "EURUSD.csv")
+        feeds = ["--bars", tmp_path / "EURUSD.csv", "--timezone", zone, "--training-bars", bars_file]
+        return json.loads(cli("mt5", "install", "rule", "--terminal", terminal, *feeds, "--json").stdout)[
+            "agreement"
+        ]
+
+    in_utc = clock("NY+7").to_utc(bars.index.to_numpy().astype(np.int64)).astype("datetime64[s]")
+    same = agreement(bars.set_axis(in_utc).rename_axis("time"), "UTC")
+    assert (same["same_direction"], same["bars"] > 2000) == (1, True)
+    noise = np.random.default_rng(0).integers(-50, 50, (len(bars), 1)) * 1e-5
+    noisy = bars.assign(**(bars[["open", "high", "low", "close"]] + noise).round(5))
+    assert 0.6 < agreement(noisy, "NY+7")["same_direction"] < 0.95
+
+
+@pytest.mark.parametrize(
+    "names", [("NY+7", "UTC"), ("Europe/Athens", "NY+7"), ("UTC+2", "Australia/Lord_Howe")]
+)
+def test_the_tables_convert_as_the_clocks_do(names):
+    source, target = map(clock, names)
+    starts, shifts = np.array(shift_table(source, target)).T
+    random = np.random.default_rng(0).integers(10**9, 4 * 10**9, 50_000)
+    times = np.r_[random, starts[starts > 10**9], starts[starts > 10**9] - 1]
+    assert (times + shifts[starts.searchsorted(times, "right") - 1] == source.convert(times, target)).all()
+
+
+@pytest.fixture(params=["script", "fetch"])
+def export(request, tmp_path, cli, monkeypatch):
+    """Saves a broker's bars and symbol either way, and returns the folder."""
+
+    def save(broker):
+        folder = tmp_path / "Files/Barsmith"
+        if request.param == "script":
+            library = request.getfixturevalue("build")(EXPORT)
+            Program(library, EXPORT, broker, tmp_path, Commission=7.0).event("OnStart")
+        else:
+            monkeypatch.setitem(sys.modules, "MetaTrader5", broker)
+            assert cli("mt5", "fetch", broker.symbol.name, "--commission", 7, "--out", folder).exit_code == 0
+        return folder
+
+    return save
+
+
+def test_exports_are_what_train_reads(export, new_broker):
+    broker = new_broker({"name": 'EUR/USD"é', "trade_stops_level": 30, "swap_short": 2.5, "volume_max": 50.0})
+    broker.open_bar()
+    folder = export(broker)
+    assert sorted(file.name for file in folder.iterdir()) == ["EUR_USD_é.toml", "EUR_USD_é_H1.csv"]
+    market = barsmith.open_market(folder / "EUR_USD_é_H1.csv", symbol=folder / "EUR_USD_é.toml")
+    closed = broker.market.bars[: broker.bar]
+    assert (market.bars.values == closed.values).all()
+    assert (market.bars.utc == closed.utc).all()
+    stated = {"name": 'EUR/USD"é', "commission": 7, "swap_long": -7, "swap_short": 2.5, "stops_level": 30}
+    assert market.symbol.model_dump() == find_symbol("EURUSD").model_dump() | stated | {"max_lot": 50}
+
+
+@pytest.mark.parametrize(
+    ("mode", "points"), [(0, 0), (2, -7 * 1.25), (3, None), (4, -7), (5, -0.07 * 1.25 / 360 / 1e-5)]
+)
+def test_swap_is_exported_in_points(mode, points, export, new_broker):
+    broker = new_broker({"swap_mode": mode, "swap_rollover3days": 5})
+    broker.rates["close"][broker.bar - 1] = 1.25
+    symbol = find_symbol(str(export(broker) / "EURUSD.toml"))
+    assert (symbol.swap_long, symbol.triple_swap_day) == (pytest.approx(points), "friday")
+
+
+def test_the_script_does_not_guess_a_commission(build, broker, tmp_path):
+    script = Program(build(EXPORT), EXPORT, broker, tmp_path)
+    script.event("OnStart")
+    assert "commission" in script.log[0]
+    assert not (tmp_path / "Files").exists()
+
+
+@pytest.mark.parametrize("trade", [False, True])
+def test_run_is_a_dry_run_unless_told(trade, rule, package, home, cli, monkeypatch):
+    def next_bar(seconds):
+        if package.bar > package.market.first + 5:
+            raise KeyboardInterrupt
+        package.finish_bar()
+        package.open_bar()
+
+    monkeypatch.setattr("barsmith.cli.mt5.time", SimpleNamespace(sleep=next_bar))
+    monkeypatch.setattr("barsmith.metatrader.bridge.time", SimpleNamespace(time=package.utc))
+    done = cli("mt5", "run", "rule", *["--trade"] * trade)
+    assert (done.exit_code, done.stdout.count(": long ")) == (0, 8)
+    assert bool(package.deals) == (home / "bridge").exists() == trade
+    assert ("Dry run: nothing is sent" in done.stdout) != trade
+
+
+def test_what_stops_run_and_fetch_is_named(rule, package, cli, monkeypatch):
+    assert "no symbol 'EURUSD.m'" in cli("mt5", "run", "rule", "--symbol", "EURUSD.m").stderr
+    assert "--same-market" in cli("mt5", "run", "rule", "--symbol", "GOLD").stderr
+    assert "no H5 bars" in cli("mt5", "fetch", "EURUSD", "--commission", 0, "--timeframe", "H5").stderr
+    package.connected = False
+    assert "is it running" in cli("mt5", "run", "rule").stderr
+    monkeypatch.setitem(sys.modules, "MetaTrader5", None)
+    assert "pip install MetaTrader5" in cli("mt5", "run", "rule").stderr
