@@ -23,7 +23,7 @@ from barsmith import Client, Model, Registry
 from barsmith.artifact.manifest import Provenance
 from barsmith.artifact.registry import MODEL_FILE
 from barsmith.artifact.runtime import CPU, CUDA, onnxruntime, require_cuda
-from barsmith_server.logs import log_to_stderr
+from barsmith_server.logs import logging_to_stderr
 from barsmith_server.runner import Runner
 from benchmarks.harness import Row, conclude, interleave, options
 from benchmarks.servers import ours, plain
@@ -155,9 +155,8 @@ def main() -> None:
     parser.add_argument("--model", type=Path, help="an exported EURUSD H1 file; default: train one")
     parser.add_argument("--only", choices=SECTIONS, action="append")
     given = parser.parse_args()
-    with scratch_home(given.model) as (home, model):
+    with scratch_home(given.model) as (home, model), logging_to_stderr(as_json=False):
         if len(chosen := given.only or list(SECTIONS)) == 1:
-            log_to_stderr(as_json=False)
             try:
                 if rows := SECTIONS[chosen[0]](home, model, given.rounds):
                     conclude(rows, given.check)

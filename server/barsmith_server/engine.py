@@ -55,24 +55,20 @@ class Engine:
             except (BarsmithError, OSError) as error:
                 log("load_failed", logging.ERROR, model=name, reason=str(error))
 
-    def decide(self, batch: Any) -> Any:
-        """The `BatchReply` to a `Batch`."""
-        began, questions = time.perf_counter(), unpack(batch)
-        by_model: dict[str, list[int]] = {}
-        for row, question in enumerate(questions):
-            by_model.setdefault(question.model, []).append(row)
-        replies: list[Any] = [None] * len(questions)
-        for model, rows in by_model.items():
-            for row, reply in zip(rows, self._answer(model, [questions[row] for row in rows]), strict=True):
-                if isinstance(reply, BarsmithError):
-                    reply = self._refusal(reply, questions[row])
-                elif self._journal:
-                    reply.id = self._journal.next_id()
-                replies[row] = reply
-        answer = v1.BatchReply(replies=replies)
-        if self._journal and any(reply.id for reply in replies):
+    def decide(self, batch: Any, wire: bytes | None = None) -> Any:
+        """The `BatchReply` to a `Batch`. `wire` is the batch's bytes, if they are at hand."""
+        began, journal, kept = time.perf_counter(), self._journal, b""
+        if journal:
+            journal.expect()
+        try:
+            replies = self._replies(unpack(batch))
+            answer = v1.BatchReply(replies=replies)
+            if any(reply.id for reply in replies):
+                wire, kept = wire or batch.SerializeToString(), answer.SerializeToString()
+        finally:
             try:
-                self._journal.write(batch, answer)
+                if journal:
+                    journal.write(wire or b"", kept)
             except OSError as error:  # a full disk must not stop trading
                 metrics.JOURNAL_FAILURES.inc()
                 self.warn("journal_failed", reason=str(error))
@@ -90,6 +86,20 @@ class Engine:
                 with contextlib.suppress(CorruptError):
                     infos.append(self._info(version, version.manifest.card))
         return sorted(infos, key=lambda info: (info.name, info.version))
+
+    def _replies(self, questions: list[Question]) -> list[Any]:
+        by_model: dict[str, list[int]] = {}
+        for row, question in enumerate(questions):
+            by_model.setdefault(question.model, []).append(row)
+        replies: list[Any] = [None] * len(questions)
+        for model, rows in by_model.items():
+            for row, reply in zip(rows, self._answer(model, [questions[row] for row in rows]), strict=True):
+                if isinstance(reply, BarsmithError):
+                    reply = self._refusal(reply, questions[row])
+                elif self._journal:
+                    reply.id = self._journal.next_id()
+                replies[row] = reply
+        return replies
 
     def _answer(self, model: str, questions: list[Question]) -> list[Any]:
         try:

@@ -13,7 +13,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from threading import Lock
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from google.protobuf.message import DecodeError
 
@@ -27,6 +27,7 @@ MAGIC = b"barsmith journal "
 HEADER = MAGIC + b"%d\n" % JOURNAL_FORMAT
 RECORD = struct.Struct("<dII")
 FILES_A_WORKER = 16
+BUFFER = 256 << 10
 
 
 class Journal:
@@ -40,18 +41,26 @@ class Journal:
         )
         self._lock = Lock()
         self._file: BinaryIO | None = None
+        self._expected, self._size, self._written = 0, 0, 0.0
 
     def next_id(self) -> str:
         return f"{self._writer}-{next(self._decisions)}"
 
-    def write(self, batch: Any, answer: Any) -> None:
-        """Hands the record to the operating system, so it outlives a server that is killed."""
-        asked, answered = batch.SerializeToString(), answer.SerializeToString()
-        record = b"".join((RECORD.pack(time.time(), len(asked), len(answered)), asked, answered))
+    def expect(self) -> None:
+        """Say that a call to `write` will follow."""
         with self._lock:
+            self._expected += 1
+
+    def write(self, asked: bytes, answered: bytes) -> None:
+        """An empty answer is not kept. The last of concurrent callers flushes for all, so a burst shares writes."""
+        with self._lock:
+            self._expected -= 1
             try:
-                if self._file_for(len(record)).write(record) != len(record):
-                    raise OSError("the disk is full")
+                if answered:
+                    head = RECORD.pack(time.time(), len(asked), len(answered))
+                    self._file_for(len(head) + len(asked) + len(answered)).writelines((head, asked, answered))
+                if self._file and not self._expected:
+                    self._file.flush()
             except OSError:
                 self._close()  # nothing may follow half a record
                 raise
@@ -63,19 +72,25 @@ class Journal:
     def _close(self) -> None:
         file, self._file = self._file, None
         if file:
-            file.close()
+            with contextlib.suppress(OSError):  # a full disk has been reported by now
+                file.close()
 
     def _file_for(self, size: int) -> BinaryIO:
-        if self._file:
-            state = os.fstat(self._file.fileno())
-            if (
-                state.st_nlink and state.st_size + size <= self._file_size
-            ):  # another worker may have pruned it
-                return self._file
-            self._close()
+        now = time.monotonic()
+        quiet, self._written = now - self._written > 1, now
+        self._size += size
+        # While this worker was quiet, another may have pruned its file.
+        if (
+            self._file
+            and self._size <= self._file_size
+            and (not quiet or os.fstat(self._file.fileno()).st_nlink)
+        ):
+            return self._file
+        self._close()
+        self._size = len(HEADER) + size
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._prune()
-        self._file = (self._folder / f"{self._writer}-{next(self._files):08}.journal").open("xb", buffering=0)
+        self._file = (self._folder / f"{self._writer}-{next(self._files):08}.journal").open("xb", BUFFER)
         self._file.write(HEADER)
         return self._file
 

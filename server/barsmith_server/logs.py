@@ -3,6 +3,8 @@
 import json
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
 LOGGER = logging.getLogger("barsmith.server")
@@ -46,8 +48,13 @@ class Lines(logging.Formatter):
         return " ".join([*head.values(), *(f"{k}={json.dumps(v, default=str)}" for k, v in fields.items())])
 
 
-def log_to_stderr(as_json: bool) -> None:
+@contextmanager
+def logging_to_stderr(as_json: bool) -> Iterator[None]:
     handler = logging.StreamHandler()
     handler.setFormatter(Lines(as_json))
-    LOGGER.handlers, LOGGER.propagate = [handler], False
+    LOGGER.addHandler(handler)
     LOGGER.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        LOGGER.removeHandler(handler)

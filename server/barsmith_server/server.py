@@ -46,6 +46,9 @@ class Server:
         self.settings, self.address, self.port = settings, address_of(settings), settings.port
         tls = credentials(settings)
         allow_connections(2 * settings.max_calls + 1024)
+        bytes(
+            4 << 20
+        )  # once it has freed this much, glibc reuses message-sized blocks instead of mapping them
         self._gate = Gate(Tokens(home().resolve()), always=needs_tokens(settings))
         self.engine = Engine(settings)
         try:

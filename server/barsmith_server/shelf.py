@@ -8,6 +8,8 @@ from threading import Lock
 from typing import Any
 from weakref import WeakValueDictionary
 
+from prometheus_client import Counter
+
 from barsmith.artifact.halts import Halt, halt_file, halt_of
 from barsmith.artifact.packing import verify
 from barsmith.artifact.registry import NUMBER, Registry, Version
@@ -20,6 +22,7 @@ from barsmith_server.logs import log
 from barsmith_server.runner import Runner
 from barsmith_server.settings import Device
 
+WORTH_A_RUN = 24  # requests: a run for one costs a third as much
 Stamp = tuple[Version, tuple[tuple[int, int], ...]]
 """A version and the state of its files: a model that is deleted and trained again reuses its numbers."""
 
@@ -33,17 +36,20 @@ class Served:
         self.card, self.runner = model.card, Runner(model, device)
         answerer = Answerer(self.card, self.runner, self.version.name, self.version.number)
         brake = str(halt_file(self.version.name, registry))
+        counter = metrics.DECISIONS.labels(self.version.name)
         # Not a method, since a cycle would keep a replaced version in memory.
-        self.answer = Batcher(partial(_answer, answerer, registry, brake))
+        self.answer = Batcher(partial(_answer, answerer, registry, brake, counter), WORTH_A_RUN)
 
 
-def _answer(answerer: Answerer, registry: Registry, brake: str, questions: list[Question]) -> list[Any]:
+def _answer(
+    answerer: Answerer, registry: Registry, brake: str, counter: Counter, questions: list[Question]
+) -> list[Any]:
     halt = halt_of(answerer.name, registry) if os.access(brake, os.F_OK) else Halt.NONE
     replies = answerer.answer(questions, halt)
     answered = (
         one for one, reply in zip(questions, replies, strict=True) if not isinstance(reply, Exception)
     )
-    metrics.DECISIONS.labels(answerer.name).inc(sum(len(one.accounts) for one in answered) // ACCOUNT_BYTES)
+    counter.inc(sum(len(one.accounts) for one in answered) // ACCOUNT_BYTES)
     metrics.BATCHES.observe(len(questions))
     return replies
 

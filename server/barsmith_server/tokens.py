@@ -1,17 +1,21 @@
 """Bearer tokens. `tokens.json` holds only their hashes; while it exists, every call needs one."""
 
 import json
+import math
 import secrets
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from barsmith.config import suggest
 from barsmith.errors import CorruptError, InputError, NotFoundError
 from barsmith.storage import checked_name, read_versioned, sha256, write_atomically
 
 TOKENS_FORMAT = 1
+LAG = 0.02  # seconds for which a server trusts its last look at the file, so that a burst shares one
 Stored = dict[str, dict[str, str]]
 
 
@@ -52,6 +56,10 @@ class Tokens:
             if stored.pop(name, None) is None:
                 raise NotFoundError(f"There is no token '{name}'{suggest(name, stored)}")
 
+    def turn_off(self) -> None:
+        self.path.unlink(missing_ok=True)
+        time.sleep(2 * LAG)
+
     @contextmanager
     def _editing(self) -> Iterator[Stored]:
         from filelock import FileLock
@@ -61,25 +69,41 @@ class Tokens:
             stored = self.read()
             yield stored
             write_atomically(self.path, json.dumps({"format": TOKENS_FORMAT, "tokens": stored}, indent=1))
+        time.sleep(2 * LAG)  # so that the change holds everywhere once this returns
+
+
+class Known(NamedTuple):
+    time: float
+    stamp: tuple[int, ...] | None
+    hashes: set[str] | None
+    """None if no token is needed."""
 
 
 class Gate:
-    """Looks at the file on every call, so a revoked token fails at once. When in doubt, it stays shut."""
+    """Follows the file of tokens. When in doubt, it stays shut."""
 
     def __init__(self, tokens: Tokens, always: bool) -> None:
         self.own_token = new_token()  # for clients in the server's own process
         self._tokens, self._always = tokens, always
-        self._known: tuple[object, set[str]] = (None, set())
+        self._known = Known(-math.inf, None, set())
 
     def admits(self, metadata: Iterable[tuple[str, str | bytes]]) -> bool:
+        known = self._known
+        if (now := time.monotonic()) - known.time > LAG:
+            known = self._known = self._look(now, known)
+        if known.hashes is None:
+            return True
+        scheme, _, token = str(dict(metadata).get("authorization", "")).partition(" ")
+        return scheme.lower() == "bearer" and sha256(token.strip().encode(errors="replace")) in known.hashes
+
+    def _look(self, now: float, before: Known) -> Known:
         try:
             file = self._tokens.path.stat()
-            if (stamp := (file.st_ino, file.st_mtime_ns, file.st_size)) != self._known[0]:
-                hashes = {one["sha256"] for one in self._tokens.read().values()}
-                self._known = stamp, hashes | {sha256(self.own_token.encode())}
+            if (stamp := (file.st_ino, file.st_mtime_ns, file.st_size)) == before.stamp:
+                return before._replace(time=now)
+            hashes = {one["sha256"] for one in self._tokens.read().values()}
         except FileNotFoundError:
-            return not self._always
+            return Known(now, None, set() if self._always else None)
         except (OSError, CorruptError):
-            return False
-        scheme, _, token = str(dict(metadata).get("authorization", "")).partition(" ")
-        return scheme.lower() == "bearer" and sha256(token.strip().encode(errors="replace")) in self._known[1]
+            return Known(now, None, set())
+        return Known(now, stamp, hashes | {sha256(self.own_token.encode())})

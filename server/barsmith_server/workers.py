@@ -7,14 +7,14 @@ import signal
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from barsmith.errors import BarsmithError, InputError
-from barsmith_server.logs import log, log_to_stderr
+from barsmith_server.logs import log, logging_to_stderr
 from barsmith_server.settings import Settings
 
 SPAWN = multiprocessing.get_context("spawn")  # gRPC's threads do not survive a fork
@@ -89,18 +89,15 @@ def _work(settings: Settings, as_json: bool, metrics_folder: str, parent: Connec
     os.environ[METRICS_VARIABLE] = metrics_folder  # read at import
     from barsmith_server.server import Server
 
-    log_to_stderr(as_json)
-    server = None
-    try:
+    with (
+        logging_to_stderr(as_json),
+        suppress(ConnectionError),
+        ExitStack() as stack,
+    ):  # the parent may be gone
         try:
-            server = Server(settings)
+            stack.callback(Server(settings).stop)
         except BarsmithError as error:
             parent.send_bytes(str(error).encode())
         else:
             parent.send_bytes(b"")
             parent.poll(None)
-    except ConnectionError:  # the parent has gone
-        pass
-    finally:
-        if server:
-            server.stop()

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import grpc
@@ -22,6 +23,29 @@ class Call(NamedTuple):
     question: Question
     reply: asyncio.Future[Any]
     deadline: float
+
+
+class Lane:
+    """One message at a time on a stream that is kept only after a reply, so a late one reaches nobody."""
+
+    def __init__(self, channel: Any, metadata: Any) -> None:
+        self._open = partial(method(channel.stream_stream, "DecideStream"), metadata=metadata)
+        self._plain = partial(method(channel.unary_unary, "DecideBatch"), metadata=metadata)
+        self._stream: Any = None
+
+    async def exchange(self, batch: Any) -> Any:
+        stream, self._stream = self._stream or self._open(), None
+        try:
+            with contextlib.suppress(asyncio.InvalidStateError, grpc.RpcError):
+                await stream.write(batch)
+                if (answer := await stream.read()) is not grpc.aio.EOF:
+                    self._stream = stream
+                    return answer
+        finally:
+            if self._stream is None:
+                stream.cancel()
+        # A failed write hides why a stream ended. A plain call is answered, or says why not.
+        return await self._plain(batch)
 
 
 class AsyncClient:
@@ -65,8 +89,16 @@ class AsyncClient:
         question = await asyncio.to_thread(Question.about, model, card, bars, account, **options)
         return decision_of(await self._ask(question))
 
-    async def decide(self, model: str, *arrays: ArrayLike, **fields: Any) -> Decision:
-        return decision_of(await self._ask(Question.of(model, *arrays, **fields)))
+    async def decide(
+        self,
+        model: str,
+        bars: ArrayLike,
+        times: ArrayLike,
+        accounts: ArrayLike,
+        limits: ArrayLike,
+        **fields: Any,
+    ) -> Decision:
+        return decision_of(await self._ask(Question.of(model, bars, times, accounts, limits, **fields)))
 
     async def decide_many(self, questions: Iterable[Question]) -> list[Decision]:
         return [decision_of(reply) for reply in await asyncio.gather(*map(self._ask, questions))]
@@ -85,26 +117,23 @@ class AsyncClient:
         return call.reply
 
     async def _send(self) -> None:
-        """Keeps one stream, with one message at a time on it, so that a late reply can reach no other call."""
-        open_stream, loop = method(self._channel.stream_stream, "DecideStream"), asyncio.get_running_loop()
-        stream: Any = None
+        lane, loop = Lane(self._channel, self._metadata), asyncio.get_running_loop()
         calls: list[Call] = []
         try:
             while True:
                 calls = calls or [await self._queue.get()]
-                batch = self._pack(calls)
-                stream = stream or open_stream(metadata=self._metadata)
                 try:
                     async with asyncio.timeout_at(calls[0].deadline):
-                        replies = await _exchange(stream, batch)
+                        replies = (await lane.exchange(self._pack(calls))).replies
                 except (grpc.RpcError, TimeoutError) as error:
-                    stream.cancel()
-                    stream, failure = None, error if isinstance(error, grpc.RpcError) else None
+                    failure = error if isinstance(error, grpc.RpcError) else None
                     passing = failure is None or failure.code() in PASSING
                     late = [call for call in calls if not passing or loop.time() + 2 * PAUSE > call.deadline]
                     _fail(late, self.connection.error(failure))
                     if calls := calls[len(late) :]:
                         await asyncio.sleep(PAUSE)
+                except Exception as error:  # a field of the wrong type, which protobuf refuses
+                    _fail([calls.pop()], error)
                 else:
                     for call, reply in zip(calls, replies, strict=False):
                         if not call.reply.done():
@@ -123,17 +152,6 @@ class AsyncClient:
                 yield calls[-1].question
 
         return pack(questions())
-
-
-async def _exchange(stream: Any, batch: Any) -> Any:
-    # If the stream has ended, reading tells why.
-    with contextlib.suppress(asyncio.InvalidStateError, grpc.RpcError):
-        await stream.write(batch)
-    if (answer := await stream.read()) is grpc.aio.EOF:
-        raise grpc.aio.AioRpcError(
-            StatusCode.UNAVAILABLE, grpc.aio.Metadata(), grpc.aio.Metadata(), "stopping"
-        )
-    return answer.replies
 
 
 def _closed() -> ServerError:

@@ -1,7 +1,9 @@
 """The client for ordinary code. Threads may share one, and their calls then travel together."""
 
+import math
 import time
 from collections.abc import Callable, Iterable
+from queue import SimpleQueue
 from typing import Any, Self
 
 import grpc
@@ -14,6 +16,25 @@ from barsmith.decide.decision import Decision
 from barsmith.decide.question import Question, pack
 from barsmith_proto import v1
 
+BUSY = 0.05  # seconds between calls under which a stream is worth opening
+
+
+class Stream:
+    """Half the cost of plain calls. It ends by itself at its deadline, which stands in for each call's."""
+
+    def __init__(self, call: Callable[..., Any], deadline: float) -> None:
+        self.deadline = deadline
+        requests: SimpleQueue[Any] = SimpleQueue()
+        self._requests, self._replies = requests, call(iter(requests.get, None), deadline)
+        self._replies.add_done_callback(lambda _: requests.put(None))
+
+    def exchange(self, batch: Any) -> Any:
+        self._requests.put(batch)
+        return next(self._replies)
+
+    def close(self) -> None:
+        self._replies.cancel()
+
 
 class Client:
     """`options` are those of `Connection`: timeout, token, tls, ca, certificate, key."""
@@ -21,9 +42,12 @@ class Client:
     def __init__(self, address: str = DEFAULT_ADDRESS, **options: Any) -> None:
         self.connection = Connection(address, **options)
         self._channel, self._metadata = self.connection.channel(grpc), self.connection.metadata
-        self._decide = method(self._channel.unary_unary, "DecideBatch")
-        self._list = method(self._channel.unary_unary, "ListModels")
+        self._list = self._method(self._channel.unary_unary, "ListModels")
+        self._decide = self._method(self._channel.unary_unary, "DecideBatch")
+        self._open_stream = self._method(self._channel.stream_stream, "DecideStream")
         self._batcher = Batcher(self._exchange)
+        self._stream: Stream | None = None
+        self._answered = -math.inf
 
     def __enter__(self) -> Self:
         return self
@@ -37,17 +61,24 @@ class Client:
     def models(self, model: str = "") -> list[ModelInfo]:
         """What each model needs, or what one such as `eur@live` does."""
         request = v1.ListModelsRequest(model=model)
-        listing = self._persist(lambda deadline: self._call(self._list, request, deadline))
-        return [ModelInfo.of(info) for info in listing.models]
+        return [ModelInfo.of(one) for one in self._persist(lambda end: self._list(request, end)).models]
 
     def predict(self, model: str, bars: Any, *, account: ArrayLike | None = None, **options: Any) -> Decision:
         """The decision after the last of `bars`, as `Model.predict` makes it."""
         question = Question.about(model, self.models(model)[0].card, bars, account, **options)
         return self.decide_many([question])[0]
 
-    def decide(self, model: str, *arrays: ArrayLike, **fields: Any) -> Decision:
-        """The decision on bars, times, accounts and limits. The arguments are those of `Question.of`."""
-        return self.decide_many([Question.of(model, *arrays, **fields)])[0]
+    def decide(
+        self,
+        model: str,
+        bars: ArrayLike,
+        times: ArrayLike,
+        accounts: ArrayLike,
+        limits: ArrayLike,
+        **fields: Any,
+    ) -> Decision:
+        """The decision for one window and its accounts. The arguments are those of `Question.of`."""
+        return self.decide_many([Question.of(model, bars, times, accounts, limits, **fields)])[0]
 
     def decide_many(self, questions: Iterable[Question]) -> list[Decision]:
         """Many questions in as few messages as they fit. The first refusal is raised."""
@@ -57,14 +88,27 @@ class Client:
 
     def _exchange(self, items: list[tuple[Question, float]]) -> list[Any]:
         questions = (question for question, _ in items)
+        soonest = min((deadline for _, deadline in items), default=0)  # the others will try again
         replies: list[Any] = []
         while len(replies) < len(items):
-            soonest = min(deadline for _, deadline in items)  # the others will try again
-            replies += self._call(self._decide, pack(questions), soonest).replies
+            replies += self._send(pack(questions), soonest).replies
+            self._answered = time.monotonic()
         return replies
 
-    def _call(self, call: Any, request: Any, deadline: float) -> Any:
-        return call(request, timeout=deadline - time.monotonic(), metadata=self._metadata)
+    def _send(self, batch: Any, deadline: float) -> Any:
+        stream, self._stream = self._stream, None  # kept only after a reply, so a late one reaches nobody
+        if stream and not 0 <= deadline - stream.deadline < self.connection.timeout / 10:
+            stream.close()
+            stream = None
+        if stream is None and time.monotonic() - self._answered > BUSY:
+            return self._decide(batch, deadline)
+        stream = stream or Stream(self._open_stream, deadline)
+        answer, self._stream = stream.exchange(batch), stream
+        return answer
+
+    def _method(self, kind: Any, name: str) -> Callable[[Any, float], Any]:
+        call, metadata = method(kind, name), self._metadata
+        return lambda request, deadline: call(request, timeout=deadline - time.monotonic(), metadata=metadata)
 
     def _persist(self, attempt: Callable[[float], Any]) -> Any:
         deadline = time.monotonic() + self.connection.timeout

@@ -1,10 +1,13 @@
-"""Batching with no timer and no thread of its own."""
+"""Batching with no thread of its own, in which a lone caller never waits."""
 
+import os
+import time
 from collections.abc import Callable, Sequence
-from threading import Lock
+from threading import Lock, Semaphore
 from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
+NAP, MOST_NAPS = 0.001, 10  # seconds
 
 
 class _Job:
@@ -16,16 +19,24 @@ class _Job:
 
 
 class Batcher(Generic[Item]):
-    """A lone caller does its work at once. Those who come meanwhile wait, and the first of them does all theirs.
+    """A lone caller works at once. Those who come meanwhile wait, and the first of them works for all.
 
     `work` gives one result for each item. If it raises, it does so for everyone in that batch.
+    In a burst, it lets a batch grow towards `worth` items for as long as callers keep coming.
+    A caller who brings that many needs no company, and works beside the others.
     """
 
-    def __init__(self, work: Callable[[list[Item]], list[Any]]) -> None:
-        self._work, self._lock, self._busy = work, Lock(), False
+    def __init__(self, work: Callable[[list[Item]], list[Any]], worth: int = 0) -> None:
+        self._work, self._worth, self._lock, self._busy = work, worth, Lock(), False
         self._waiting: list[_Job] = []
+        self._spare_cores = Semaphore(min(os.cpu_count() or 1, 4))
 
     def __call__(self, items: Sequence[Item]) -> list[Any]:
+        if 0 < self._worth <= len(items) and self._spare_cores.acquire(blocking=False):
+            try:
+                return self._work(list(items))
+            finally:
+                self._spare_cores.release()
         job = _Job(items)
         with self._lock:
             self._waiting.append(job)
@@ -50,7 +61,17 @@ class Batcher(Generic[Item]):
                         self._hand_over()
             raise
 
+    def _linger(self) -> None:
+        seen = 1
+        for _ in range(MOST_NAPS):
+            jobs = self._waiting.copy()
+            if len(jobs) <= seen or sum(len(job.items) for job in jobs) >= self._worth:
+                return
+            seen = len(jobs)
+            time.sleep(NAP)
+
     def _lead(self) -> None:
+        self._linger()
         with self._lock:
             jobs, self._waiting = self._waiting, []
         try:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from barsmith.errors import InputError
 from barsmith.signature import ACCOUNT_COLUMNS, BAR_COLUMNS, LIMIT_COLUMNS, flat_account
@@ -50,7 +50,7 @@ class Question(NamedTuple):
         symbol: str,
         timeframe: str,
         clock: str,
-        opening_time: int = 0,
+        opening_time: int | np.datetime64 = 0,
         label: str = "",
         extras: bool = False,
     ) -> "Question":
@@ -60,21 +60,20 @@ class Question(NamedTuple):
         accounts, limits: one row, or one for each account.
         opening_time: of the bar about to be traded; by default, straight after the last closed one.
         """
-        seconds = np.asarray(times)
-        if seconds.dtype.kind == "M":
-            seconds = seconds.astype("datetime64[s]")
+        if not all(isinstance(text, str) for text in (model, symbol, timeframe, clock, label)):
+            raise InputError("The model, symbol, timeframe, clock and label must be text.")
         question = cls(
             model,
             symbol,
             timeframe,
             clock,
             _table(bars, BAR_COLUMNS, "bars"),
-            seconds.astype("<i8", copy=False).tobytes(),
+            _seconds(times).tobytes(),
             _table(accounts, ACCOUNT_COLUMNS, "accounts"),
             _table(limits, LIMIT_COLUMNS, "limits"),
-            int(opening_time),
+            int(_seconds(opening_time)) if opening_time else 0,
             label,
-            extras,
+            bool(extras),
         )
         question.check_form()
         return question
@@ -118,6 +117,13 @@ class Question(NamedTuple):
             raise InputError(f"Limits take {len(LIMIT_COLUMNS)} float64 values, once or for each account.")
         if count > MOST_ACCOUNTS or len(bars) > MOST_BARS * BAR_BYTES:
             raise InputError(f"A request may hold at most {MOST_ACCOUNTS:,} accounts and {MOST_BARS:,} bars.")
+
+
+def _seconds(times: ArrayLike) -> NDArray[np.int64]:
+    array = np.asarray(times)
+    if array.dtype.kind not in "iufM":
+        raise InputError("Times must be seconds since 1970, or datetime64 with no time zone.")
+    return (array.astype("datetime64[s]") if array.dtype.kind == "M" else array).astype("<i8", copy=False)
 
 
 def _table(values: ArrayLike, columns: Sequence[str], name: str) -> bytes:

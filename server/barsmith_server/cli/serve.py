@@ -32,14 +32,13 @@ def command(as_json: bool, **options: Any) -> None:
     from barsmith.client.connection import is_loopback
     from barsmith_server import metrics
     from barsmith_server.listening import address_of, checked_address
-    from barsmith_server.logs import log, log_to_stderr
+    from barsmith_server.logs import log, logging_to_stderr
 
     settings = checked_address(
         Settings.parse({key: value for key, value in options.items() if value is not None})
     )
-    log_to_stderr(as_json)
     stops: list[int] = []
-    with ExitStack() as stack:
+    with logging_to_stderr(as_json), ExitStack() as stack:
         for name in {"SIGINT", "SIGTERM", "SIGBREAK"} & set(dir(signal)):
             number = getattr(signal, name)
             stack.callback(signal.signal, number, signal.signal(number, lambda sent, _: stops.append(sent)))
@@ -66,4 +65,5 @@ def command(as_json: bool, **options: Any) -> None:
                 workers.replace_the_dead()
             time.sleep(0.1)
         log("draining", seconds=settings.grace)
-    log("stopped")
+        stack.close()
+        log("stopped")

@@ -45,5 +45,5 @@ def revoke(name: str, as_json: bool) -> None:
 @json_option
 def off(as_json: bool) -> None:
     """Forget every token, and admit calls on loopback without one."""
-    Tokens(home()).path.unlink(missing_ok=True)
+    Tokens(home()).turn_off()
     report({"required": False}, "Calls on loopback need no token.", as_json)

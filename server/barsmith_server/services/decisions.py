@@ -10,7 +10,7 @@ from grpc import StatusCode
 from barsmith.client.statuses import ServerError, decision_of
 from barsmith_proto import v1
 from barsmith_server.engine import Engine
-from barsmith_server.services.wiring import NO_TOKEN
+from barsmith_server.services.wiring import NO_TOKEN, Received
 from barsmith_server.tokens import Gate
 
 MOST_STREAMS = 512
@@ -24,10 +24,10 @@ class Decisions:
     def Decide(self, request: Any) -> Any:
         return decision_of(self._engine.decide(v1.Batch(requests=[request])).replies[0]).reply
 
-    def DecideBatch(self, batch: Any) -> Any:
-        return self._engine.decide(batch)
+    def DecideBatch(self, batch: Received) -> Any:
+        return self._engine.decide(*batch)
 
-    def DecideStream(self, batches: Iterator[Any], context: grpc.ServicerContext) -> Iterator[Any]:
+    def DecideStream(self, batches: Iterator[Received], context: grpc.ServicerContext) -> Iterator[Any]:
         with self._lock:
             if len(self._busy) >= MOST_STREAMS:
                 raise ServerError(
@@ -39,7 +39,7 @@ class Decisions:
                 self._busy[context] = True
                 if not self._gate.admits(context.invocation_metadata()):  # revoked since the stream opened
                     raise ServerError(NO_TOKEN, StatusCode.UNAUTHENTICATED)
-                yield self._engine.decide(batch)
+                yield self._engine.decide(*batch)
                 self._busy[context] = False
         finally:
             del self._busy[context]

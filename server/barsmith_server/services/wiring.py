@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import grpc
 from google.protobuf.descriptor import ServiceDescriptor
@@ -13,6 +13,7 @@ from grpc import StatusCode
 
 from barsmith.client.statuses import ServerError, status_of
 from barsmith.errors import BarsmithError, InputError
+from barsmith_proto import v1
 from barsmith_server import metrics
 from barsmith_server.engine import LONGEST_REASON
 from barsmith_server.logs import Throttled, log
@@ -39,12 +40,20 @@ def handlers(
     return grpc.method_handlers_generic_handler(described.full_name, found)
 
 
+class Received(NamedTuple):
+    message: Any
+    wire: bytes
+
+
 def _parser(message: Any) -> Callable[[bytes], Any]:
+    """A `Batch` comes with its bytes, which the journal keeps as they are."""
+
     def parse(content: bytes) -> Any:
         try:
-            return message.FromString(content)
+            parsed = message.FromString(content)
         except DecodeError:
             raise InputError(f"The message is not a {message.DESCRIPTOR.full_name}.") from None
+        return Received(parsed, content) if message is v1.Batch else parsed
 
     return parse
 
