@@ -9,9 +9,9 @@ from barsmith.policy import ACCOUNT_SIZE, ACTION_SIZE, Sizing, TwinMlp, mlp, pos
 
 
 class Actor(nn.Module):
-    def __init__(self, width: int, hidden: Sequence[int]) -> None:
+    def __init__(self, width: int, hidden: Sequence[int], outputs: int = ACTION_SIZE) -> None:
         super().__init__()
-        self.layers = mlp(width + ACCOUNT_SIZE, hidden, ACTION_SIZE)
+        self.layers = mlp(width + ACCOUNT_SIZE, hidden, outputs)
 
     def forward(self, market: Tensor, account: Tensor) -> Tensor:
         return self.layers(torch.cat([market, account], dim=1)).tanh()  # type: ignore[no-any-return]

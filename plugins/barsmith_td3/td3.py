@@ -58,11 +58,15 @@ class TD3Agent(Agent):
             ),
         ]
 
+    def choose(self, networks: Networks, observation: Tensor, market: Tensor, account: Tensor) -> Tensor:
+        """The action of the live or the target networks, as the losses see it."""
+        return networks.choose(observation, market, account)
+
     def critic_loss(self, batch: Batch) -> Tensor:
         config, live, target = self.config, self.live, self.target
         with torch.no_grad():
             market = target.encoder(batch.next_observation)
-            action = target.choose(batch.next_observation, market, batch.next_account)
+            action = self.choose(target, batch.next_observation, market, batch.next_account)
             limit = config.target_noise_clip
             noise = (self.smoothing.normal(*action.shape) * config.target_noise).clamp(-limit, limit)
             future = target.critics(market, batch.next_account, (action + noise).clamp(-1, 1)).amin(0)
@@ -74,7 +78,7 @@ class TD3Agent(Agent):
     def actor_loss(self, batch: Batch) -> Tensor:
         with torch.no_grad():
             market = self.live.encoder(batch.observation)
-        action = self.live.choose(batch.observation, market, batch.account)
+        action = self.choose(self.live, batch.observation, market, batch.account)
         loss = self.actor_objective(batch, market, action)
         return loss if self.regularizer is None else loss + self.regularizer(batch, action)
 

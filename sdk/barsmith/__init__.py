@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from barsmith.artifact.model import load as load
     from barsmith.artifact.publishing import publish as publish
     from barsmith.artifact.registry import Registry as Registry
+    from barsmith.artifact.registry import Version as Version
     from barsmith.client import AsyncClient as AsyncClient
     from barsmith.client import Client as Client
     from barsmith.config import Config as Config

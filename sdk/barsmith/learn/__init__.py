@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from barsmith.learn.neighbours import nearest as nearest
     from barsmith.learn.offline import Logged as Logged
     from barsmith.learn.population import Population as Population
+    from barsmith.learn.recipe import flattened as flattened
     from barsmith.learn.run import section as section
     from barsmith.learn.session import Session as Session
     from barsmith.learn.settings import AgentConfig as AgentConfig

@@ -1,6 +1,7 @@
 """What a trainer is given: the bars, their features, the chosen parts and the shared loop."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -94,6 +95,16 @@ class Session:
         if card.has_seen(Period.of(validation.period)):
             self.note(f"{version} has already seen these validation bars, so they flatter this version.")
         return weights
+
+    @contextmanager
+    def reusing(self, version: Version) -> Iterator[None]:
+        """As `build_on`, and the stages fitted in this block load that version's weights and take no steps."""
+        own = self.run, self.inherited
+        self.run, self.inherited = Run(read_only=True), self.build_on(version)
+        try:
+            yield
+        finally:
+            self.run, self.inherited = own
 
     # The market
 
