@@ -33,7 +33,15 @@ from benchmarks.harness import ROOT
 DATA = ROOT.parent / "shared" / "data" / "forecast"
 HORIZON, TARGET = 96, 0.40
 PUBLISHED_REPEAT_LAST = {"ETTh1": 1.295, "exchange_rate": 0.081}
-SHARED = {"mix_features": False, "steps": 1500, "learning_rate": 1e-3, "tau": 0.005, "dropout": 0.3}
+SHARED = {
+    "mix_features": False,
+    "steps": 1500,
+    "learning_rate": 1e-3,
+    "dropout": 0.3,
+    "weight_decay": 0.1,
+    "batch_size": 64,
+    "width": 16,
+}
 CANDIDATES: list[dict[str, Any]] = []
 ABLATIONS: dict[str, dict[str, Any]] = {
     "MSFformer": {},
@@ -127,9 +135,7 @@ def choose(data: Dataset, candidates: list[dict[str, Any]]) -> dict[str, Any]:
 
 def ablate(data: Dataset, chosen: dict[str, Any], seeds: int) -> float:
     """The test MSE of the whole model, as a mean over seeds."""
-    print(
-        f"\nChosen: {chosen}\n\n| ETTh1, horizon 96 | Validation MSE | Test MSE | Test MAE | Test MSE by seed |"
-    )
+    print(f"\nChosen: {chosen}\n\n| ETTh1 96 | Validation MSE | Test MSE | Test MAE | Test MSE by seed |")
     print("|---|---|---|---|---|")
     means = {}
     for name, change in ABLATIONS.items():

@@ -1,4 +1,4 @@
-"""MSFformer (Zhang and Hao, 2024) as a Barsmith plugin: a forecasting encoder, and a trainer that reads it."""
+"""MSFformer (Zhang and Hao, 2024) as a Barsmith plugin: a forecasting encoder and its trainer."""
 
 from barsmith import Register, hookimpl
 from barsmith_msfformer.settings import EncoderConfig, MSFformerConfig

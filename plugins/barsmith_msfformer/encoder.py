@@ -12,7 +12,7 @@ from barsmith_msfformer.reuse import STORED_AS, saved_encoder
 from barsmith_msfformer.settings import EncoderConfig
 
 PRICES = {"close": "candle_0", "high": "candle_1", "low": "candle_2"}
-PASSES, MOST_STEPS = 6, 4000
+PASSES, MOST_STEPS = 3, 4000
 MOST_VALIDATION_WINDOWS = 4096
 FEWEST_WINDOWS = 8
 LEAST_DEVIATION = 0.05  # a hidden value that hardly varies is not blown up into noise
@@ -91,8 +91,8 @@ class ForecastEncoder(nn.Module):
         split, rows = session.training_rows, torch.arange(len(observations) - horizon, device=session.device)
         if len(rows) - split < FEWEST_WINDOWS:
             raise InputError(
-                f"The {len(observations) - split} validation bars are too few to judge a forecast of {horizon} "
-                "bars: train on a longer range, or lower encoder.horizon."
+                f"The {len(observations) - split} validation bars are too few to judge a forecast of "
+                f"{horizon} bars: train on a longer range, or lower encoder.horizon."
             )
         newest, ahead = layout.series(observations)[:, -1].clone(), rows[:horizon] + 1
 

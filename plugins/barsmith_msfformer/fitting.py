@@ -12,6 +12,7 @@ from barsmith.learn import Data, Learner, Population, Stage, Update
 from barsmith_msfformer.forecaster import Forecaster
 
 WINDOWS_AT_ONCE = 256
+AVERAGED_SHARE = 0.1  # of the stage: the span of the running average of the weights
 
 
 class Example(NamedTuple):
@@ -68,8 +69,9 @@ class FreDF(nn.Module):
 
 
 class Forecasting(Learner):
-    def __init__(self, forecaster: Forecaster) -> None:
+    def __init__(self, forecaster: Forecaster, steps: int) -> None:
         super().__init__()
+        self.tau = min(1, 1 / (AVERAGED_SHARE * steps))
         self.live, self.averaged = forecaster, deepcopy(forecaster).requires_grad_(False)
         self.fredf = FreDF(forecaster.config.horizon, forecaster.config.frequency_weight)
 
@@ -81,7 +83,7 @@ class Forecasting(Learner):
                 [self.live],
                 config.learning_rate,
                 targets=[(self.averaged, self.live)],
-                tau=config.tau,
+                tau=self.tau,
                 weight_decay=config.weight_decay,
             )
         ]
@@ -101,4 +103,4 @@ def forecasting(
     def score(population: Population[Forecasting]) -> Tensor:
         return -validation.errors(population.first.forecast).square().mean()[None]
 
-    return Stage("forecaster", lambda _: Forecasting(build()), training, steps, score)
+    return Stage("forecaster", lambda _: Forecasting(build(), steps), training, steps, score)

@@ -65,7 +65,7 @@ class Forecaster(nn.Module):
         self.calendar = nn.Parameter(torch.zeros(context, series * config.horizon)) if context else None
 
     def forward(self, past: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
-        """From [batch, history, series] and [batch, context] to [batch, series, horizon] and the hidden state."""
+        """`past` is [batch, history, series]. Gives [batch, series, horizon] and the hidden state."""
         normed, level, unit = self.revin(past.transpose(1, 2))
         grouped = normed.reshape(-1, self.together, self.history)
         hidden = self._hidden(grouped)

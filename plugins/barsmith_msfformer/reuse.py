@@ -13,7 +13,7 @@ STORED_AS = "encoder"
 
 
 def saved_encoder(session: Session, config: EncoderConfig) -> dict[str, Tensor] | None:
-    """The weights of `encoder.reuse`. Under `--init` they are the parent's, whose policy was trained on them."""
+    """Those of `encoder.reuse`, or under `--init` the parent's, since its policy was trained on them."""
     parent = Registry().resolve(session.recipe.init) if session.recipe.init else None
     recipe = parent.manifest.provenance.recipe if parent else {}
     if recipe.get("encoder") == "msfformer" and config.reuse in (

@@ -43,12 +43,10 @@ class ForecasterConfig(NetworkConfig):
     """FreDF's share of the loss; the rest is the squared error."""
     dropout: float = Field(default=0.1, ge=0, lt=1)
     learning_rate: float = Field(default=2e-3, gt=0)
-    weight_decay: float = Field(default=0.1, ge=0)
-    tau: float = Field(default=0.01, gt=0, le=1)
-    """How far the averaged weights, which are the ones kept, move at each update."""
+    weight_decay: float = Field(default=1.0, ge=0)
     batch_size: int = Field(default=64, ge=1, le=8192)
     steps: int | None = Field(default=None, ge=1)
-    """Updates of the forecaster. Default: six passes over the training bars, and at most 4,000."""
+    """Updates of the forecaster. Default: three passes over the training bars, and at most 4,000."""
 
 
 class EncoderConfig(ForecasterConfig):
