@@ -12,6 +12,7 @@ from barsmith.market.clocks import clock
 from barsmith.market.symbols import find_symbol
 from barsmith.metatrader.installing import SOURCES, shift_table
 from tests.metatrader.standin.program import Program
+from tests.policies import Reversion
 
 EXPORT = SOURCES / "Scripts/Barsmith/Export.mq5"
 
@@ -98,6 +99,14 @@ def test_install_measures_how_often_two_feeds_agree(rule, bars, bars_file, termi
     noise = np.random.default_rng(0).integers(-50, 50, (len(bars), 1)) * 1e-5
     noisy = bars.assign(**(bars[["open", "high", "low", "close"]] + noise).round(5))
     assert 0.6 < agreement(noisy, "NY+7")["same_direction"] < 0.95
+
+
+def test_the_training_feed_is_found_by_its_name(bars, bars_file, terminal, tmp_path, cli):
+    barsmith.publish(Reversion(), bars_file, name="rule", end="2020-03-01")
+    for name in (bars_file.name, "EURUSD_broker.csv"):
+        bars.to_csv(tmp_path / name)
+    done = cli("mt5", "install", "rule", "--terminal", terminal, "--bars", tmp_path / "EURUSD_broker.csv")
+    assert f"{bars_file.name}. Decisions agree on 100.0%" in done.stdout
 
 
 @pytest.mark.parametrize(

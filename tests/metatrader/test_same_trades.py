@@ -96,7 +96,7 @@ def test_both_sides_at_once(account, bars, new_broker, start):
 
 
 def test_a_model_on_utc_at_a_european_broker_across_both_changes_of_clock(bars, launch):
-    """America changes on 8 March and Europe on the 29th, so the rollover moves twice on the broker's clock."""
+    """America changes on 8 March and Europe on the 29th, so the broker sees the rollover move twice."""
 
     def on(name):
         times = clock("NY+7").convert(bars.index.to_numpy().astype(np.int64), clock(name))
@@ -109,6 +109,14 @@ def test_a_model_on_utc_at_a_european_broker_across_both_changes_of_clock(bars, 
     broker = Broker(market, tester=True)
     broker.play(launch(broker, "hours@1", kind="ea"))
     assert_same_deals(broker, "hours@1", least=50)
+
+
+def test_daily_bars_trade_although_they_open_in_the_rollover(bars, start):
+    days = barsmith.read_bars(bars, timeframe="D1")
+    barsmith.publish(Reversion(), days[:70], name="days", window=32)
+    broker = Broker(barsmith.open_market(days, start=days.index[70], deposit=100_000, **COSTS))
+    broker.play(start(broker, "days@1"))
+    assert_same_deals(broker, "days@1", least=15)
 
 
 def test_profit_in_another_currency(bars, start):

@@ -83,11 +83,13 @@ def install(
         loaded = load(model)
         broker = loaded.open_market(list(bars), **reading)
         broker_clock = broker.bars.clock
-        if training_bars := training_bars or _training_feed(loaded):
-            agreed = agreement(loaded, broker, _training_market(loaded, training_bars))
-        lines.append(
-            str(agreed or "To compare decisions with the training feed's, pass it as --training-bars.")
-        )
+        if training_bars := training_bars or _training_feed(loaded, bars):
+            # The training feed was on the model's clock, whether or not its bars show that.
+            like_the_model = {"timezone": loaded.card.clock, "timeframe": loaded.card.timeframe}
+            agreed = agreement(loaded, broker, loaded.open_market(list(training_bars), **like_the_model))
+            lines.append(f"Compared with {', '.join(training_bars)}. {agreed}")
+        else:
+            lines.append("To compare decisions with the training feed's, pass it as --training-bars.")
     elif not reading["timezone"]:
         lines.append(
             f"The broker's clock is assumed to be {BROKER}; pass --bars or --timezone if it may not be."
@@ -99,14 +101,13 @@ def install(
     report(asdict(done) | {"agreement": agreed and agreed._asdict()}, "\n".join(lines), as_json)
 
 
-def _training_feed(model: Any) -> tuple[str, ...]:
-    source = model.version.manifest.provenance.data.get("source", "") if model.version else ""
-    return (source,) if Path(source).is_file() else ()
-
-
-def _training_market(model: Any, files: tuple[str, ...]) -> Any:
-    """The training feed was on the model's clock, whether or not its bars show that."""
-    return model.open_market(list(files), timezone=model.card.clock, timeframe=model.card.timeframe)
+def _training_feed(model: Any, bars: tuple[str, ...]) -> tuple[str, ...]:
+    """A manifest keeps only the file's name, so it is looked for here and beside the broker's bars."""
+    name = model.version.manifest.provenance.data.get("source", "") if model.version else ""
+    places = (Path(name), Path(bars[0]).parent / name)
+    return tuple(
+        str(file) for file in places if file.is_file() and file.resolve() != Path(bars[0]).resolve()
+    )[:1]
 
 
 @command.command()
@@ -186,9 +187,8 @@ def run(
         memory = stack.enter_context(recalled(terminal, strategy.magic)) if trade else None
         bridge = Bridge(terminal, source, strategy, broker_clock, click.echo, memory, label=label)
         mode = "Trading" if trade else "Dry run of"
-        note(
-            f"{mode} {source.reference} on {terminal.symbol}, account {bridge.account[1]}, magic {strategy.magic}."
-        )
+        account = f"account {bridge.account[1]}, magic {strategy.magic}"
+        note(f"{mode} {source.reference} on {terminal.symbol}, {account}.")
         try:
             while True:
                 bridge.work()

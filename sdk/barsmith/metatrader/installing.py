@@ -141,7 +141,7 @@ def _mql5_folder(terminal: Path) -> tuple[Path, bool]:
         return root, True
     if root != terminal and terminal.exists() and any(terminal.iterdir()):
         raise InputError(
-            f"{terminal} has no MQL5 folder: give the folder that File > Open Data Folder shows in MetaTrader."
+            f"{terminal} has no MQL5 folder: give the one that MetaTrader's File > Open Data Folder shows."
         )
     return root, False
 

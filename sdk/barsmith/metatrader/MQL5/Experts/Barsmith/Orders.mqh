@@ -82,7 +82,8 @@ bool SpreadAllows(const MqlTick &tick) {
 bool SomeoneElseHolds() {
     if (Hedging() || !PositionSelect(_Symbol))
         return false;
-    if (PositionGetInteger(POSITION_MAGIC) != Magic || !HistorySelectByPosition(PositionGetInteger(POSITION_IDENTIFIER)))
+    ulong position = (ulong)PositionGetInteger(POSITION_IDENTIFIER);
+    if (PositionGetInteger(POSITION_MAGIC) != Magic || !HistorySelectByPosition(position))
         return true;
     for (int i = 0; i < HistoryDealsTotal(); i++) {
         ulong deal = HistoryDealGetTicket(i);

@@ -2,8 +2,8 @@
 #ifndef BARSMITH_CLIENT
 #define BARSMITH_CLIENT
 
-#include "Grpc.mqh"
-#include "Signature.mqh"
+#include <Barsmith/Grpc.mqh>
+#include <Barsmith/Signature.mqh>
 
 struct BarsmithModel {
     int bars;  // the closed bars that a request needs

@@ -3,7 +3,7 @@
 #ifndef BARSMITH_GRPC
 #define BARSMITH_GRPC
 
-#include "Hpack.mqh"
+#include <Barsmith/Hpack.mqh>
 
 #define GRPC_PENDING (-1)
 #define GRPC_OK 0

@@ -2,7 +2,7 @@
 #ifndef BARSMITH_HPACK
 #define BARSMITH_HPACK
 
-#include "Protobuf.mqh"
+#include <Barsmith/Protobuf.mqh>
 
 // For ASCII text. A length of 127 or more goes on as a varint.
 void HpackText(uchar &out[], const string text) {

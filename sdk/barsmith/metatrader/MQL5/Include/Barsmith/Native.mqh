@@ -2,7 +2,7 @@
 #ifndef BARSMITH_NATIVE
 #define BARSMITH_NATIVE
 
-#include "Signature.mqh"
+#include <Barsmith/Signature.mqh>
 
 // One row of `rank` dimensions.
 bool BarsmithShape(const long model, const bool is_input, const int index, const int rank, const int second,
@@ -20,7 +20,7 @@ bool BarsmithShape(const long model, const bool is_input, const int index, const
 // the number of its extras.
 long BarsmithLoad(const uchar &file[], const int window, const int extras, string &error) {
     ResetLastError();
-    long model = OnnxCreateFromBuffer(file, ONNX_DEFAULT);
+    long model = OnnxCreateFromBuffer(file, 0);  // the names of its flags differ between builds
     if (model != INVALID_HANDLE &&
         BarsmithShape(model, true, 0, 3, window, 5) && BarsmithShape(model, true, 1, 2, window, 0) &&
         BarsmithShape(model, true, 2, 1, 0, 0) && BarsmithShape(model, true, 3, 2, 11, 0) &&

@@ -2,7 +2,7 @@
 #ifndef BARSMITH_PLAN
 #define BARSMITH_PLAN
 
-#include "Signature.mqh"
+#include <Barsmith/Signature.mqh>
 
 #define BARSMITH_TINY 0.000001  // of a point or a lot step: absorbs the error of binary fractions
 
