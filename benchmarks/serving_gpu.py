@@ -93,13 +93,13 @@ def swaps(home: Path, model: Model, rounds: int) -> list[Row]:
     with ours.serving(home, "--device", "cuda") as server, Client(server.address, timeout=30) as client:
 
         def call_until(last: int, count: int) -> int:
-            for calls in range(1, 10**9):
+            calls, answering = 0, 0
+            while answering != last:
+                assert time.monotonic() < deadline, "the promoted version never answered"
                 decisions = client.decide_many(one._replace(with_extras=True) for one in questions[:count])
                 wanted = [one.extras["wanted_lots"][0] for one in decisions]
                 np.testing.assert_allclose(wanted, expected[:count], rtol=0, atol=1e-5)
-                if decisions[0].version == last or time.monotonic() > deadline:
-                    break
-            assert decisions[0].version == last, "the promoted version never answered"
+                calls, answering = calls + 1, decisions[0].version
             return calls
 
         calls, deadline = 0, time.monotonic() + 25

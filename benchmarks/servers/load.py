@@ -43,7 +43,7 @@ def scratch_home(file: Path | None) -> Iterator[tuple[Path, Model]]:
 
 
 def distinct_windows(model: Model, count: int = WINDOWS) -> Inputs:
-    """One account on each. The server remembers nothing between runs, so going round them again gains nothing."""
+    """One account on each. The server keeps nothing between runs, so going round again gains nothing."""
     length = model.card.window
     bars = Bars.of(simulated_bars(length + count, seed=1))
     values, times = bars.windows(np.arange(length, length + count), length, model.clock)

@@ -67,7 +67,7 @@ class OnGpuThread:
 
 
 def on_cuda(model: Model, tests: Sequence[Inputs]) -> tuple[str, Run]:
-    """A graph of the tests' size, or a plain session if none can be captured. It has matched the CPU on them."""
+    """A graph of the tests' size, or else a plain session. Either has matched the CPU on them."""
     try:
         return "cuda graph", _proven(partial(Graph, model, tests[0]), model, tests)
     except DeviceError as error:

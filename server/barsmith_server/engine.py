@@ -76,7 +76,7 @@ class Engine:
         return answer
 
     def listing(self, model: str = "") -> list[Any]:
-        """A `ModelInfo` for one reference, or for every alias and latest version: always the one that answers."""
+        """A `ModelInfo` for one reference, or for every alias and latest version, as they answer now."""
         if model:
             served = self.shelf.get(model)
             return [self._info(served.version, served.card)]

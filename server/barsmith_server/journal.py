@@ -52,7 +52,7 @@ class Journal:
             self._expected += 1
 
     def write(self, asked: bytes, answered: bytes) -> None:
-        """An empty answer is not kept. The last of concurrent callers flushes for all, so a burst shares writes."""
+        """An empty answer is not kept. The last of concurrent callers flushes for them all."""
         with self._lock:
             self._expected -= 1
             try:

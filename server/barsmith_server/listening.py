@@ -15,7 +15,7 @@ from barsmith_server.tokens import Tokens
 
 
 def checked_address(settings: Settings) -> Settings:
-    """The settings with one numeric host and a free port. Given a name, gRPC would settle for any of its addresses."""
+    """With a numeric host and a free port. Given a name, gRPC would settle for any one of its addresses."""
     try:
         found = socket.getaddrinfo(settings.host.strip("[]"), settings.port, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError):

@@ -3,6 +3,7 @@
 import logging
 import timeit
 from collections.abc import Callable, Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -47,12 +48,9 @@ class Runner:
         self._runs = [(*size, run) for size, (_, run) in chosen.items()]
 
     def __str__(self) -> str:
-        largest = {name: size for size, name in self.devices.items()}
-        if len(largest) == 1:
-            return next(iter(largest))
-        return ", ".join(
-            f"{name} up to {size.windows}x{size.accounts}" for size, name in self.devices.items()
-        )
+        """Such as "cpu up to 32 windows, then cuda graph"."""
+        *smaller, (last, _) = [(name, max(sizes)) for name, sizes in groupby(SIZES, self.devices.__getitem__)]
+        return ", then ".join([*(f"{name} up to {size.windows} windows" for name, size in smaller), last])
 
     def __call__(self, inputs: Inputs) -> Outputs:
         for windows, accounts, run in self._runs:

@@ -46,9 +46,8 @@ class Server:
         self.settings, self.address, self.port = settings, address_of(settings), settings.port
         tls = credentials(settings)
         allow_connections(2 * settings.max_calls + 1024)
-        bytes(
-            4 << 20
-        )  # once it has freed this much, glibc reuses message-sized blocks instead of mapping them
+        # Once it has freed a block this large, glibc reuses smaller ones instead of mapping each anew.
+        bytes(4 << 20)
         self._gate = Gate(Tokens(home().resolve()), always=needs_tokens(settings))
         self.engine = Engine(settings)
         try:
@@ -56,9 +55,10 @@ class Server:
                 self.engine.preload()
             self._grpc = self._build()
             try:
-                self._grpc.add_secure_port(self.address, tls) if tls else self._grpc.add_insecure_port(
-                    self.address
-                )
+                if tls:
+                    self._grpc.add_secure_port(self.address, tls)
+                else:
+                    self._grpc.add_insecure_port(self.address)
             except RuntimeError:
                 raise InputError(f"Cannot listen on {self.address}: another program has taken it.") from None
             self._grpc.start()
@@ -105,7 +105,7 @@ class Server:
 
 @contextmanager
 def running(**settings: Any) -> Iterator[Server]:
-    """A server in this process. Unless `settings` say otherwise: a free loopback port, the CPU, no journal."""
+    """A server in this process. By default: a free loopback port, the CPU, no journal."""
     chosen = Settings.parse({"port": 0, "device": "cpu", "journal_mb": 0} | settings)
     server = Server(checked_address(chosen), preload=False)
     try:

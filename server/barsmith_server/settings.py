@@ -30,7 +30,7 @@ class Settings(Config):
     """The address for metrics, which need no token."""
     journal_mb: int = Field(default=512, ge=0)
     """Megabytes of the latest decisions to keep. 0 keeps none."""
-    max_models: int = Field(default=32, ge=1)
+    max_models: int = Field(default=64, ge=1)
     """The most models to keep loaded. The one unused for longest makes room."""
     max_calls: int = Field(default=4096, ge=1)
     """The most calls open at once in each worker. More get RESOURCE_EXHAUSTED."""

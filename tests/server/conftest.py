@@ -106,7 +106,7 @@ def serve(rule, tmp_path):
 
 
 class Slow:
-    """Holds every run of a served model until `go` is set, and notes how many windows and accounts each had."""
+    """Holds every run of a served model until `go` is set, and notes its windows and accounts."""
 
     def __init__(self, monkeypatch):
         self.entered, self.go, self.sizes = Event(), Event(), []

@@ -37,8 +37,9 @@ def command(model: str, server: str | None, as_json: bool, **options: Any) -> No
         (side, f"{lots:g}", *(f"{distance:.6g}" if distance else "-" for distance in distances))
         for side, (lots, *distances) in (("buy", decision.buy), ("sell", decision.sell))
     ]
+    answered = f"{decision.name}@{decision.version}" if decision.name else model
     lines = [
-        f"{f'{decision.name}@{decision.version}' if decision.name else model}, support {decision.support[0]:.2f}",
+        f"{answered}, support {decision.support[0]:.2f}",
         table([("side", "lots", "take-profit distance", "stop-loss distance"), *rows]),
         *decision.notes,
     ]

@@ -67,7 +67,7 @@ class Connection:
     token: str | None = field(default=None, repr=False)
     """Default: the variable BARSMITH_TOKEN."""
     tls: bool | None = None
-    """Default: on if a certificate is given, or if a token would otherwise leave this machine in the clear."""
+    """Default: on if a certificate is given, or if a token would leave this machine in the clear."""
     ca: File = None
     """The PEM certificate to trust. Default: the public authorities."""
     certificate: File = None

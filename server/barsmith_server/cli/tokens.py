@@ -7,7 +7,7 @@ from barsmith_server.tokens import Tokens
 
 @click.group("tokens")
 def command() -> None:
-    """Create and revoke the server's access tokens. Once there is one, every call needs one, on loopback too."""
+    """Create and revoke access tokens. Once there is one, every call needs one, on loopback too."""
 
 
 @command.command()
