@@ -18,6 +18,7 @@ from barsmith.learn.session import Session
 from barsmith.market.market import Market, open_market
 from barsmith.plugins import catalog
 from barsmith.policy.policy import Policy
+from barsmith.sim.dataset import Dataset
 from barsmith.storage import runs_of
 
 
@@ -85,6 +86,8 @@ def train(
 def new_session(
     recipe: Recipe, market: Market, device: str, run: Run | None = None, progress: Progress | None = None
 ) -> Session:
+    if recipe.dataset:
+        market = Dataset.read(recipe.dataset).narrowed(market)
     session = Session(recipe, market, pick_device(device), run, progress)
     if recipe.init:
         session.inherited = session.build_on(Registry().resolve(recipe.init))

@@ -120,6 +120,13 @@ class Dataset:
                     f"{getattr(sizing, key)}."
                 )
 
+    def narrowed(self, market: Market) -> Market:
+        """Where the user has left an end of the range open, it is this dataset's."""
+        first, stop = market.bars.utc.searchsorted([self.utc.min(), self.utc.max() + 1]).tolist()
+        first = market.first if market.terms.start else max(first, market.first)
+        stop = len(market.bars) if market.terms.end else stop
+        return market.between(first, stop) if first < stop else market
+
     def locate(self, market: Market, sizing: SizingConfig) -> NDArray[np.int64]:
         """Each row's bar in this market, or -1 for a row outside its range. Other bars are refused."""
         bars = market.bars
