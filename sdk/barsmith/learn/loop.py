@@ -71,7 +71,11 @@ class Fitted(Generic[Member]):
 
 
 class Loop(Generic[Member]):
-    def __init__(self, stage: Stage[Member], population: Population[Member], run: Run, seed: int) -> None:
+    def __init__(
+        self, stage: Stage[Member], population: Population[Member], run: Run, seed: int, after: int = 0
+    ) -> None:
+        """`after` counts the steps of the earlier stages, on whose results this one builds."""
+        self.after = after
         self.stage, self.population, self.run, self.seed = stage, population, run, derive(seed, stage.name)
         self.stepper = Stepper(population, stage.data.sample, self.seed)
         self.step, self.best, self.scores = 0, population.state(), np.full(len(population), -np.inf)
@@ -154,13 +158,15 @@ class Loop(Generic[Member]):
         groups: dict[str, Mapping[str, Tensor]] = {"now": self.population.tensors, "best": self.best}
         groups |= {"data": self.stage.data.state(), "loop": {"scores": torch.from_numpy(self.scores)}}
         groups |= {optimizer.name: optimizer.state() for optimizer in self.stepper.optimizers}
-        self.run.save(self.stage.name, groups, {"step": self.step, "curve": self.curve})
+        self.run.save(self.stage.name, groups, {"step": self.step, "curve": self.curve, "after": self.after})
         return self.step
 
     def _resume(self) -> None:
         if (checkpoint := self.run.load(self.stage.name)) is None:
             return
         tensors, facts = checkpoint
+        if facts["after"] != self.after:
+            return  # an earlier stage has been trained further, so these weights and scores are stale
         self.step, self.curve, self.scores = facts["step"], facts["curve"], tensors["loop/scores"].numpy()
         self.population.load(section(tensors, "now"))
         for group, held in (("best", self.best), ("data", self.stage.data.state())):

@@ -69,7 +69,7 @@ class Session:
         """Figures for the manifest, by stage."""
         self.weights: dict[str, Mapping[str, Tensor]] = {}
         """Stored with the version, for `--init`."""
-        self._exported = False
+        self._exported, self._steps_taken = False, 0
         self._adopted = section(self.inherited, "observer"), str(recipe.init)
 
     @property
@@ -98,7 +98,7 @@ class Session:
 
     @contextmanager
     def reusing(self, version: Version) -> Iterator[None]:
-        """As `build_on`, and the stages fitted in this block load that version's weights and take no steps."""
+        """As `build_on`, and stages fitted in this block load the version's weights and take no steps."""
         own = self.run, self.inherited
         self.run, self.inherited = Run(read_only=True), self.build_on(version)
         try:
@@ -231,7 +231,9 @@ class Session:
         key = stage.continues or stage.name
         if stored := self.weights.get(key) or section(self.inherited, key):
             population.load(stored, str(self.recipe.init))
-        fitted = Loop(stage, population, self.run, self.recipe.seed).fit(self.progress)
+        loop = Loop(stage, population, self.run, self.recipe.seed, after=self._steps_taken)
+        fitted = loop.fit(self.progress)
+        self._steps_taken += loop.step
         self.weights[key] = population.state()
         self.report.setdefault(stage.name, {}).update(curve=fitted.curve, scores=fitted.scores.tolist())
         return fitted
