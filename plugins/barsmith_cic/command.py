@@ -1,0 +1,35 @@
+from pathlib import Path
+
+import click
+
+from barsmith import InputError
+from barsmith.cli.output import json_option, report, table
+from barsmith.storage import write_atomically
+from barsmith_cic.picture import picture
+from barsmith_cic.profiles import HEADINGS, STAGE, Survey
+from barsmith_cic.reuse import with_skills
+
+
+@click.command("skills")
+@click.argument("model")
+@click.option(
+    "--out", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE.svg", help="Draw them as well."
+)
+@json_option
+def command(model: str, out: Path | None, as_json: bool) -> None:
+    """What 64 of MODEL's skills did on its validation bars: direction, exposure, holding time and stops."""
+    if out and out.suffix.lower() != ".svg":
+        raise InputError(f"The picture is an SVG file, so its name must end in .svg, unlike {out}.")
+    version = with_skills(model)
+    card, survey = version.manifest.card, Survey.parse(version.manifest.provenance.training[STAGE]["survey"])
+    lines = [table([HEADINGS, *survey.rows()]), "", survey.describe(), *filter(None, [survey.warning])]
+    if out:
+        write_atomically(out, picture(f"Skills of {version} on {card.symbol.name} {card.timeframe}", survey))
+        lines.append(f"Wrote {out}.")
+    result = survey.model_dump(exclude={"profiles"}) | {
+        "name": version.name,
+        "version": version.number,
+        "collapse": survey.collapse,
+        "skills": [profile.model_dump() | {"kind": profile.kind} for profile in survey.profiles],
+    }
+    report(result, "\n".join(lines), as_json)
