@@ -36,7 +36,7 @@ class Runner:
 
     def __init__(self, model: Model, device: Device) -> None:
         _prove(model)
-        chosen = dict.fromkeys(SIZES, ("cpu", model.run))
+        chosen: dict[Size, tuple[str, Run]] = dict.fromkeys(SIZES, ("cpu", model.run))
         if device == "cuda" or (device == "auto" and has_gpu()):
             try:
                 chosen = {size: _choose(model, size, device) for size in SIZES}

@@ -1,5 +1,6 @@
 """One process's gRPC server."""
 
+import gc
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -42,7 +43,7 @@ SERVICES = (
 class Server:
     """Listens from its creation until `stop`. `settings` have passed `checked_address`."""
 
-    def __init__(self, settings: Settings, *, preload: bool = True) -> None:
+    def __init__(self, settings: Settings, *, own_process: bool = True) -> None:
         self.settings, self.address, self.port = settings, address_of(settings), settings.port
         tls = credentials(settings)
         allow_connections(2 * settings.max_calls + 1024)
@@ -51,8 +52,9 @@ class Server:
         self._gate = Gate(Tokens(home().resolve()), always=needs_tokens(settings))
         self.engine = Engine(settings)
         try:
-            if preload:
+            if own_process:
                 self.engine.preload()
+                gc.freeze()  # or a burst would pause to walk everything that was imported
             self._grpc = self._build()
             try:
                 if tls:
@@ -107,7 +109,7 @@ class Server:
 def running(**settings: Any) -> Iterator[Server]:
     """A server in this process. By default: a free loopback port, the CPU, no journal."""
     chosen = Settings.parse({"port": 0, "device": "cpu", "journal_mb": 0} | settings)
-    server = Server(checked_address(chosen), preload=False)
+    server = Server(checked_address(chosen), own_process=False)
     try:
         yield server
     finally:

@@ -4,6 +4,7 @@ import asyncio
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
 
 import grpc
 import pytest
@@ -11,6 +12,7 @@ from grpc import StatusCode
 
 from barsmith import AsyncClient, Client
 from barsmith.client import ServerError
+from barsmith.client.connection import method
 from barsmith.decide.batcher import Batcher
 from barsmith.decide.question import pack, unpack
 from barsmith.errors import InputError, NotFoundError
@@ -180,6 +182,23 @@ def test_overload_is_refused_at_once(rule, slow, ask):
         slow.go.set()
         codes = [call.code() for call in calls]
     assert (codes.count(StatusCode.OK), codes.count(StatusCode.RESOURCE_EXHAUSTED)) == (4, 6)
+
+
+def test_a_stream_answers_in_order_and_streams_are_limited(channel, server, client, ask, monkeypatch):
+    monkeypatch.setattr("barsmith_server.services.decisions.MOST_STREAMS", 1)
+    questions, batches = [ask(at) for at in range(1500, 1505)], SimpleQueue()
+    for question in questions:
+        batches.put(pack(iter([question])))
+    stream = method(channel.stream_stream, "DecideStream")
+    first = stream(iter(batches.get, None))
+    assert [next(first).replies[0].orders for _ in questions] == [
+        one.reply.orders for one in client.decide_many(questions)
+    ]
+    assert stream(iter([])).code() == StatusCode.RESOURCE_EXHAUSTED
+    with Waiting(server.address) as ours:  # it makes do with plain calls
+        assert ours.decide_many(questions)
+    batches.put(None)
+    assert first.code() == StatusCode.OK
 
 
 def test_shutdown_answers_calls_under_way_and_waits_for_no_idle_stream(rule, slow, ask):

@@ -45,17 +45,17 @@ def publishers(count, versions):
 
 
 def test_only_promotion_and_rollback_move_live_and_any_alias_is_followed(cli, client, publish, ask):
-    cli("models", "promote", "rule@1")
+    cli("models", "promote", "rule@1", "--force")
     assert answering(client, ask) == answering(client, ask, "rule@latest") == 1
     publish()
     eventually(lambda: answering(client, ask, "rule@latest") == 2)
-    cli("models", "promote", "rule@2", "--alias", "canary")
+    cli("models", "promote", "rule@2", "--force", "--alias", "canary")
     assert (answering(client, ask), answering(client, ask, "rule@canary")) == (1, 2)
     assert [(one.version, one.aliases) for one in client.models()] == [
         (1, ("live",)),
         (2, ("canary", "latest")),
     ]
-    cli("models", "promote", "rule@2")
+    cli("models", "promote", "rule@2", "--force")
     eventually(lambda: answering(client, ask) == 2)
     cli("models", "rollback", "rule")
     eventually(lambda: answering(client, ask) == 1)

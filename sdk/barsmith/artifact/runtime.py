@@ -6,7 +6,7 @@ import io
 import os
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 from barsmith.errors import CorruptError, DeviceError
 
@@ -16,7 +16,7 @@ import onnxruntime
 
 onnxruntime.disable_telemetry_events()
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-Session = onnxruntime.InferenceSession
+Session: TypeAlias = onnxruntime.InferenceSession
 
 
 @cache

@@ -46,7 +46,7 @@ def check_times(times: Times, timeframe: int) -> None:
         if steps.max() < 0:
             raise InputError("The bars are newest first: send the oldest first.")
         fault = "repeated" if steps.min() == 0 else "out of order"
-        raise InputError(f"The bar of {iso(times[:, 1:].flat[steps.argmin()])} is {fault}.")
+        raise InputError(f"The bar of {iso(times[:, 1:].item(steps.argmin()))} is {fault}.")
     # Gaps are ordinary, and months and some days differ in length.
     usual = (steps >= timeframe - timeframe // 10) & (steps <= timeframe + timeframe // 10)
     if usual.sum(axis=1).min() < steps.shape[1] // 5:
@@ -66,7 +66,7 @@ def check_bars(bars: Array, times: Times, believable: tuple[float, float]) -> No
         row = sound.argmin()
         fault = "impossible" if np.isfinite(rows[row]).all() else "not finite"
         shown = ", ".join(f"{name} {value:g}" for name, value in zip(BAR_COLUMNS, rows[row], strict=True))
-        raise InputError(f"The prices or volume of the bar of {iso(times.flat[row])} are {fault}: {shown}.")
+        raise InputError(f"The prices or volume of the bar of {iso(times.item(row))} are {fault}: {shown}.")
     for close in bars[:, -1, 3].tolist():
         if not believable[0] <= close <= believable[1]:
             raise InputError(f"Prices near {close:g} cannot be those of this model's symbol.")

@@ -26,7 +26,7 @@ def handlers(
     service: object, described: ServiceDescriptor, calls: ThreadPoolExecutor, streams: ThreadPoolExecutor
 ) -> grpc.GenericRpcHandler:
     """Each open stream holds a thread, so streams have a pool of their own."""
-    found = {}
+    found: dict[str, Any] = {}
     for method in described.methods:
         answer, parse = getattr(service, method.name), _parser(GetMessageClass(method.input_type))
         behaviour: Any = (_streaming if method.client_streaming else _unary)(answer, parse)
