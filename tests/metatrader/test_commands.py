@@ -1,7 +1,9 @@
 """`barsmith mt5` and the export script."""
 
 import json
+import re
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -191,3 +193,14 @@ def test_what_stops_run_and_fetch_is_named(rule, package, cli, monkeypatch):
     assert "is it running" in cli("mt5", "run", "rule").stderr
     monkeypatch.setitem(sys.modules, "MetaTrader5", None)
     assert "pip install MetaTrader5" in cli("mt5", "run", "rule").stderr
+
+
+def test_the_manuals_own_ea_gets_a_decision(build, server, broker, tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/metatrader.md").read_text("utf-8")
+    code = re.search(r"```mql5\n(.*?)```", manual, re.DOTALL)[1]
+    source = tmp_path / "Own.mq5"
+    source.write_text(code.replace("50051", str(server.port)).replace("eur@live", "rule@1"))
+    expert = Program(build(source), source, broker, tmp_path)
+    broker.open_bar()
+    expert.event("OnTick")
+    assert re.fullmatch(r"Long [\d.]+ lots", expert.chart)
