@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from barsmith.errors import InputError as InputError
     from barsmith.errors import TrainingError as TrainingError
     from barsmith.evaluate.backtest import backtest as backtest
+    from barsmith.evaluate.tune import tune as tune
+    from barsmith.evaluate.walkforward import retrain as retrain
+    from barsmith.evaluate.walkforward import walkforward as walkforward
     from barsmith.hooks import Register as Register
     from barsmith.hooks import hookimpl as hookimpl
     from barsmith.learn.collecting import collect as collect
@@ -28,5 +31,6 @@ if TYPE_CHECKING:
     from barsmith.market.market import open_market as open_market
     from barsmith.market.reading import read_bars as read_bars
     from barsmith.market.simulated import simulated_bars as simulated_bars
+    from barsmith.storage import write_atomically as write_atomically
 else:
     __getattr__, __dir__, __all__ = exports(__name__)

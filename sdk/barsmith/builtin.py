@@ -15,6 +15,9 @@ COMMANDS = {
     "models": "List, promote, roll back, verify and move versions.",
     "mt5": "Install the MetaTrader EA, fetch a broker's bars, or trade from Python.",
     "predict": "Ask a model for its decision on the last bar.",
+    "walkforward": "Test a recipe fold by fold, and register a model that carries the verdict.",
+    "retrain": "Extend a walk-forward with new bars, and register the next model.",
+    "tune": "Search for settings, and judge the best on a final, unseen period.",
 }
 
 

@@ -8,9 +8,11 @@ from barsmith.artifact.manifest import Manifest
 from barsmith.artifact.model import Model
 from barsmith.artifact.registry import MANIFEST_FILE, MODEL_FILE, WEIGHTS_FILE, Registry, Version
 from barsmith.errors import CorruptError, InputError
+from barsmith.evaluate.standing import Finding, adopt, findings
 from barsmith.storage import replacing, sha256
 
 LARGEST_FILE = 2**30
+VERDICTS_FILE = "verdicts.jsonl"
 
 
 def verify(version: Version) -> Model:
@@ -27,6 +29,7 @@ def pack(version: Version, out: Path) -> None:
     with replacing(out) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive:
         for file in (MANIFEST_FILE, *version.manifest.files):
             archive.write(version.folder / file, file)
+        archive.writestr(VERDICTS_FILE, "\n".join(found.model_dump_json() for found in findings(version)))
 
 
 def unpack(path: Path, name: str | None = None) -> Version:
@@ -39,13 +42,15 @@ def unpack(path: Path, name: str | None = None) -> Version:
             files = {
                 file: archive.read(file) for file in (MODEL_FILE, WEIGHTS_FILE) if file in manifest.files
             }
+            lines = archive.read(VERDICTS_FILE).splitlines() if VERDICTS_FILE in archive.namelist() else []
     except (zipfile.BadZipFile, KeyError, zlib.error, EOFError):
         raise CorruptError(f"{path} is not a whole file written by `barsmith models pack`.") from None
     hashes = {file: sha256(content) for file, content in files.items()}
     if hashes != manifest.files or MODEL_FILE not in files or Model(files[MODEL_FILE]).card != manifest.card:
         raise CorruptError(f"{path} is damaged: its files do not match its manifest.")
+    adopt(hashes[MODEL_FILE], [Finding.read(line, f"A verdict in {path}") for line in lines])
     registry, name = Registry(), name or manifest.name
     for version in registry.versions(name) if name in registry.names() else ():
         if version.manifest.files == manifest.files:
             return version
-    return registry.publish(name, files, manifest.card, manifest.provenance, wanted=manifest.version)
+    return registry.publish(name, files, manifest.card, manifest.provenance, origin=manifest)

@@ -1,20 +1,24 @@
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from barsmith.cli.market_options import market_options
-from barsmith.cli.output import json_option, note, report, table
+from barsmith.cli.results import shows_result
+
+if TYPE_CHECKING:
+    from barsmith.evaluate.backtest import Backtest
 
 
 @click.command("backtest")
 @click.argument("model")
 @market_options()
-@json_option
-def command(model: str, as_json: bool, **market: Any) -> None:
-    """Trade bars with MODEL's exported file: decide on closed bars, fill at the next open."""
+@shows_result
+def command(**arguments: Any) -> "Backtest":
+    """Trade bars with MODEL's exported file, and judge whether the result is more than luck.
+
+    The verdict is in_sample, collapsed, too_few_trades, unproven or edge. It goes on record, and the
+    test counts as a trial against every later result on the same bars.
+    """
     from barsmith.evaluate.backtest import backtest
 
-    result = backtest(model, **market)
-    note("\n".join(result.record.market.describe()))
-    summary = result.figures | {"verdict": result.verdict}
-    report(summary, table(summary.items()), as_json)
+    return backtest(**arguments)

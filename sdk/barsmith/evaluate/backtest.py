@@ -1,21 +1,61 @@
-"""A backtest: the exported file, the simulator, and the figures that follow."""
+"""A backtest: the exported file, the simulator, and the figures and verdict that follow."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from barsmith.artifact.manifest import Period
-from barsmith.artifact.model import load
+from barsmith.artifact.model import Model, load
+from barsmith.evaluate.baselines import Baselines
+from barsmith.evaluate.figures import Figures, figures_of
+from barsmith.evaluate.standing import Finding
 from barsmith.evaluate.trading import Record, decisions_of, trade
+from barsmith.evaluate.trials import Trial
+from barsmith.evaluate.verdict import (
+    Ruling,
+    beaten,
+    declined_bars,
+    evidence_of,
+    judge,
+    lowered_costs,
+    tainted,
+)
+from barsmith.market.market import Market
+from barsmith.storage import sha256, write_atomically
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+OFTEN = 0.2  # of the bars
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Backtest:
-    record: Record
-    figures: dict[str, Any]
-    verdict: str
+    model: Model
+    """For a walk-forward or a search, the final model, which carries the verdict."""
+    baselines: Baselines
+    ruling: Ruling
+    trials: int
+    """The strategies scored on these bars so far, this one included."""
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    """`folds` of a walk-forward, `search` of a search."""
+    extras: Mapping[str, Any] = field(default_factory=dict)
+    remarks: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"<Backtest of {self.title}: {self.verdict}. {self.reason}>"
+
+    @property
+    def title(self) -> str:
+        return str(self.model.version or f"an exported {self.model.card.algorithm} model")
+
+    @property
+    def record(self) -> Record:
+        return self.baselines.record
 
     @property
     def deals(self) -> pd.DataFrame:
@@ -25,26 +65,136 @@ class Backtest:
     def bars(self) -> pd.DataFrame:
         return self.record.bars
 
+    @property
+    def verdict(self) -> str:
+        return self.ruling.verdict
+
+    @property
+    def reason(self) -> str:
+        return self.ruling.reason
+
+    @cached_property
+    def figures(self) -> Figures:
+        return figures_of(self.record) | {
+            "trials": self.trials,
+            "deflated_sharpe": evidence_of(self.baselines).confidence(self.trials),
+            "random_traders_beaten_percent": 100 * beaten(self.baselines),
+        }
+
+    @cached_property
+    def comparison(self) -> dict[str, dict[str, float]]:
+        """The net profit and Sharpe ratio at three levels of cost, and those of the baselines."""
+        baselines, market = self.baselines, self.record.market
+        profits = baselines.random.equity[:, -1] - market.terms.deposit
+        sharpes = baselines.random.sharpes * np.sqrt(market.bars_a_year)
+        return {
+            "costs_1x": baselines.outcome(self.record.equity),
+            "costs_0x": baselines.outcome(baselines.at_costs(0)),
+            "costs_2x": baselines.outcome(baselines.at_costs(2)),
+            "flat": {"net_profit": 0.0, "sharpe": 0.0},
+            "buy_and_hold": baselines.outcome(baselines.buy_and_hold),
+            **{
+                name: {
+                    "net_profit": round(float(np.quantile(profits, level)), 2),
+                    "sharpe": float(np.quantile(sharpes, level)),
+                }
+                for name, level in (("random_median", 0.5), ("random_95th_percentile", 0.95))
+            },
+        }
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader must know beside the verdict."""
+        market, notes = self.record.market, list(self.remarks)
+        if lowered := lowered_costs(market):
+            notes.append(f"This result assumes a lower {' and '.join(lowered)} than the cautious default.")
+        if self.record.equity.min() <= 0:
+            notes.append(f"The account was ruined on {self.bars.index[self.bars['equity'] <= 0][0]}.")
+        if (declined := declined_bars(self.record)) > OFTEN * len(market) and not self.deals.empty:
+            notes.append(
+                f"On {declined:,} bars it stayed flat because the smallest lot "
+                f"({market.symbol.min_lot:g}) risked more than it wanted to."
+            )
+        return notes
+
+    def summary(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        version, market = self.model.version, self.record.market
+        return {
+            "verdict": self.verdict,
+            "reason": self.reason,
+            "notes": self.notes,
+            **(
+                {"name": version.name, "version": version.number, "path": str(version.path)}
+                if version
+                else {}
+            ),
+            "symbol": market.symbol.name,
+            "currency": market.terms.currency,
+            "first_time": self.bars.index[0].isoformat(),
+            "last_time": self.bars.index[-1].isoformat(),
+            **self.figures,
+            "comparison": self.comparison,
+            **{name: table.to_dict("records") for name, table in self.tables.items()},
+            **self.extras,
+        }
+
+    def write_report(self, path: str | PathLike[str]) -> None:
+        """One HTML file that needs no network."""
+        from barsmith.evaluate.report import page
+
+        write_atomically(Path(path), page(self))
+
+    def write_trades(self, path: str | PathLike[str]) -> None:
+        """The deals as CSV. A name that a spreadsheet would run as a formula gets an apostrophe."""
+        names = {"model": self.title, "symbol": self.record.market.symbol.name}
+        texts = {key: "'" * name.lstrip(" ").startswith(FORMULA_STARTS) + name for key, name in names.items()}
+        write_atomically(Path(path), self.deals.assign(**texts).to_csv(index=False))
+
 
 def backtest(model: Any, bars: Any, **options: Any) -> Backtest:
-    """Trade `bars` with a model. `options` are `Terms` and the options of `read_bars`."""
+    """Trade `bars` with a model, and put the verdict on record.
+
+    `options` are `Terms` and the options of `read_bars`.
+    """
     model = load(model)
     market = model.open_market(bars, **options).warmed_up(model.card.window)
-    record = trade(market, decisions_of(model, market))
-    equity = np.r_[market.terms.deposit, record.bars["equity"]]
-    returns = np.diff(equity) / equity[:-1]
-    money = record.deals[["profit", "swap", "commission"]].sum(axis=1)
-    losses, peaks = -money[money < 0].sum(), np.maximum.accumulate(equity)
-    figures = {
-        "trades": int((record.deals["direction"] == "out").sum()),
-        "net_profit": round(float(money.sum()), 2),
-        "profit_factor": float(money[money > 0].sum() / losses) if losses else None,
-        "sharpe": float(returns.mean() / returns.std() * np.sqrt(market.bars_a_year))
-        if returns.any()
-        else 0.0,
-        "max_drawdown_money": round(float((peaks - equity).max()), 2),
-        "max_drawdown_percent": float(100 * (1 - equity / peaks).max()),
-    }
-    return Backtest(
-        record, figures, "in_sample" if model.card.has_seen(Period.of(market.period)) else "unproven"
+    return assess(model, trade(market, decisions_of(model, market)))
+
+
+def assess(
+    model: Model, record: Record, method: str = "backtest", strategy: str | None = None, **details: Any
+) -> Backtest:
+    """Count the trial, judge the record, and keep the verdict with the model's file.
+
+    `strategy` names a walk-forward, whose record was traded by earlier models on bars that they had not seen.
+    """
+    market, file_hash, baselines = record.market, sha256(model.content), Baselines(record)
+    taint = None if strategy else tainted(model.card, market)
+    # A backtest that begins in sample still shows how the model did on the bars that follow.
+    unseen = market if strategy else _after_training(model, market)
+    trial = Trial.of(strategy or f"{file_hash} {(unseen or market).period}", unseen or market)
+    if unseen:
+        trial.record()
+    trials = trial.count()
+    ruling = taint or judge(baselines, trials)
+    finding = Finding(
+        verdict=ruling.verdict,
+        reason=ruling.reason,
+        method=method,
+        time=datetime.now(UTC),
+        conditions=sha256(f"{market.fingerprint} {market.period} {market.symbol} {market.terms}".encode()),
+        lowered_costs=tuple(lowered_costs(market)),
+        trial=Trial.of(trial.strategy, market) if taint else trial,
+        trials=trials,
+        out_of_sample=taint is None,
+        evidence=evidence_of(baselines),
     )
+    finding.record(file_hash)
+    return Backtest(model, baselines, ruling, trials, **details)
+
+
+def _after_training(model: Model, market: Market) -> Market | None:
+    ends = (market.bars.position(period.end) for period in model.card.seen or ())
+    first = max([market.first, *ends])
+    return market.between(first, len(market.bars)) if first < len(market.bars) else None

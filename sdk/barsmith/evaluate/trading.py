@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,21 @@ class Record:
     bars: pd.DataFrame
     """Per bar: the orders at its open, `support`, `wanted_lots`, `position` (signed lots held as the
     next bar opens) and `equity` at its close."""
+
+    @cached_property
+    def equity(self) -> Array:
+        """The deposit, then the equity at each close."""
+        return np.concatenate([[self.market.terms.deposit], self.bars["equity"].to_numpy()])
+
+    @cached_property
+    def returns(self) -> Array:
+        return returns_of(self.equity)
+
+
+def returns_of(equity: Array) -> Array:
+    """Each bar's change as a share of the equity before it. A ruined account has lost all, and no more."""
+    before = equity[:-1]
+    return np.divide(np.diff(equity), before, out=np.zeros(len(before)), where=before > 0).clip(min=-1)
 
 
 def trade(market: Market, decide: Decide) -> Record:

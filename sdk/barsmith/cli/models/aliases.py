@@ -1,7 +1,7 @@
 import click
 
 from barsmith.artifact.registry import LIVE, Registry, Version
-from barsmith.cli.output import json_option, report
+from barsmith.cli.output import json_option, note, report
 
 alias_option = click.option("--alias", default=LIVE, show_default=True, help="The alias to move.")
 
@@ -9,16 +9,23 @@ alias_option = click.option("--alias", default=LIVE, show_default=True, help="Th
 @click.command()
 @click.argument("model")
 @alias_option
+@click.option("--force", is_flag=True, help="Promote without an edge on record. That is recorded too.")
 @json_option
-def promote(model: str, alias: str, as_json: bool) -> None:
-    """Point an alias at MODEL. EAs follow NAME@live."""
+def promote(model: str, alias: str, force: bool, as_json: bool) -> None:
+    """Point an alias at MODEL, which needs an out-of-sample edge on record. EAs follow NAME@live."""
     from barsmith.artifact.packing import verify
+    from barsmith.evaluate.standing import clearance
 
     registry = Registry()
     version = registry.resolve(model)
     verify(version)
-    registry.promote(version, alias)
-    _moved(version, alias, as_json)
+    grounds = clearance(version, force)
+    registry.promote(version, alias, **grounds)
+    if grounds["forced"]:
+        note(f"Forced, and recorded as such: {grounds['objection']}.")
+    elif grounds["lowered_costs"]:
+        note(f"Its edge assumes a lower {' and '.join(grounds['lowered_costs'])} than the cautious default.")
+    _moved(version, alias, as_json, forced=grounds["forced"], verdict=grounds["verdict"])
 
 
 @click.command()
@@ -31,8 +38,8 @@ def rollback(name: str, alias: str, as_json: bool) -> None:
     _moved(Registry().rollback(name, named_alias or alias), named_alias or alias, as_json)
 
 
-def _moved(version: Version, alias: str, as_json: bool) -> None:
-    result = {"name": version.name, "version": version.number, "alias": alias}
+def _moved(version: Version, alias: str, as_json: bool, **more: object) -> None:
+    result = {"name": version.name, "version": version.number, "alias": alias, **more}
     report(result, f"{version.name}@{alias} is now {version}.", as_json)
 
 

@@ -35,11 +35,20 @@ def list_models(name: str | None, as_json: bool) -> None:
 @json_option
 def show(model: str, as_json: bool) -> None:
     """Show what a version needs, what it saw and how it was made."""
+    from barsmith.evaluate.standing import findings
+
     registry = Registry()
     version = registry.resolve(model)
     summary, manifest = _summary(registry, version), version.manifest
     card = manifest.card
     seen = [f"{period.start:%Y-%m-%d %H:%M} to {period.end:%Y-%m-%d %H:%M} UTC" for period in card.seen or ()]
+    verdicts = [finding.summary() for finding in findings(version)]
+    promotions = [
+        {"alias": alias, **move}
+        for alias, moves in registry.history(version.name).items()
+        for move in moves
+        if move["version"] == version.number
+    ]
     rows = [
         ("model", f"{version} ({card.algorithm})"),
         ("aliases", ", ".join(summary["aliases"]) or "none"),
@@ -50,8 +59,15 @@ def show(model: str, as_json: bool) -> None:
         ("bars seen", "not declared" if card.seen is None else "; ".join(seen) or "none"),
         ("created", summary["created"]),
         ("file", version.path),
+        *(("verdict", "{verdict}, by {method} on {period}. {reason}".format_map(each)) for each in verdicts),
+        *(
+            ("forced", f"to {move['alias']} at {move['time'][:19]}Z")
+            for move in promotions
+            if move.get("forced")
+        ),
         *(("note", note) for note in manifest.provenance.notes),
     ]
+    summary |= {"verdicts": verdicts, "promotions": promotions}
     report(manifest.model_dump(mode="json") | summary, table(rows), as_json)
 
 

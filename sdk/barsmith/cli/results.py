@@ -1,0 +1,60 @@
+"""How `backtest`, `walkforward`, `retrain` and `tune` show a result."""
+
+import textwrap
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from barsmith.cli.output import json_option, note, report, table
+from barsmith.errors import InputError
+
+if TYPE_CHECKING:
+    from barsmith.evaluate.backtest import Backtest
+
+WIDTH = 110
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def shows_result(command: Callable[..., "Backtest"]) -> Callable[..., None]:
+    """Adds `--report`, `--trades` and `--json` to a command that returns a result."""
+
+    @click.option("--report", "page", type=FILE, metavar="FILE.html", help="Write a report with charts.")
+    @click.option("--trades", type=FILE, metavar="FILE.csv", help="Write every deal.")
+    @json_option
+    @wraps(command)
+    def showing(page: Path | None, trades: Path | None, as_json: bool, **arguments: Any) -> None:
+        paths = [Path(file).resolve() for file in (*arguments["bars"], page, trades) if file]
+        for path in filter(None, (page, trades)):
+            if paths.count(path.resolve()) > 1:
+                raise InputError(f"Writing {path} would overwrite another file of this command.")
+        result = command(**arguments)
+        report(result.summary(), _text(result), as_json)
+        for path, write in ((page, result.write_report), (trades, result.write_trades)):
+            if path:
+                write(path)
+                note(f"Wrote {path}.")
+
+    return showing
+
+
+def _text(result: "Backtest") -> str:
+    from barsmith.evaluate import wording
+
+    sections = [
+        _wrapped([f"Verdict on {result.title}: {result.verdict}", result.reason, *result.notes]),
+        table(wording.figure_rows(result.figures, wording.MAIN)),
+        table(wording.comparison_rows(result)),
+        *map(table, wording.study_tables(result).values()),
+        _wrapped(wording.conditions(result)),
+    ]
+    return "\n\n".join(sections)
+
+
+def _wrapped(sentences: list[str]) -> str:
+    return "\n".join(
+        textwrap.fill(sentence, WIDTH, break_long_words=False, break_on_hyphens=False)
+        for sentence in sentences
+    )

@@ -1,0 +1,126 @@
+"""What a result is set beside: its own orders at other costs, holding, and traders with no skill."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from barsmith.evaluate.luck import sharpe
+from barsmith.evaluate.trading import Record, returns_of
+from barsmith.market.market import Market
+from barsmith.signature import ORDER_COLUMNS
+from barsmith.sim.simulator import Simulator
+
+Array = NDArray[np.float64]
+RANDOM_TRADERS = 200
+ORDERS_AT_ONCE = 2**18
+CURVE_POINTS = 500
+AMPLE_DEPOSIT = 1e11  # no margin call or daily loss interrupts a baseline
+
+
+@dataclass(frozen=True)
+class RandomTraders:
+    sharpes: Array
+    """Per bar, of each trader."""
+    rows: NDArray[np.int64]
+    """The bars of the range at which `equity` is kept."""
+    equity: Array
+    """[trader, row]"""
+    turnover: float
+    """The lots that their orders ask to trade, as a multiple of the strategy's."""
+
+
+class Baselines:
+    """Curves are like `Record.equity`: the deposit, then each close."""
+
+    def __init__(self, record: Record) -> None:
+        self.record, self.market, self.deposit = record, record.market, record.market.terms.deposit
+
+    @cached_property
+    def orders(self) -> Array:
+        """The strategy's orders, less what the support guard refused to open."""
+        bars = self.record.bars
+        orders = np.column_stack([bars[column].to_numpy() for column in ORDER_COLUMNS])
+        refused = bars["support"].to_numpy() < self.market.terms.min_support
+        held = np.maximum(bars["position"].to_numpy()[refused, None] * [1, -1], 0)
+        orders[refused, ::3] = np.minimum(orders[refused, ::3], held)
+        return orders
+
+    @cached_property
+    def sides(self) -> Array:
+        """1, 0 or -1: the side that the strategy asked for at each bar."""
+        return np.sign(self.orders[:, 0] - self.orders[:, 3])
+
+    def at_costs(self, scale: float) -> Array:
+        """The same orders, with spread, commission, slippage and swap charges multiplied."""
+        equity = Simulator(replace(self.market, cost_scale=scale)).replay(self.orders[None])
+        return np.concatenate([[self.deposit], equity[0]])
+
+    @cached_property
+    def buy_and_hold(self) -> Array:
+        """The deposit's worth of the symbol, without leverage, paying the same spread and swap."""
+        point, tick_value, min_lot = self.market.limits(self.market.first)[:3]
+        lot_value = self.market.bars.values[self.market.first, 0] * tick_value / point
+        orders = np.zeros((1, len(self.market), len(ORDER_COLUMNS)))
+        orders[..., 0] = max(self.deposit / lot_value, min_lot)
+        profit = Simulator(_with_ample_deposit(self.market)).replay(orders)[0] - AMPLE_DEPOSIT
+        return self.deposit + np.concatenate([[0.0], profit])
+
+    @cached_property
+    def random(self) -> RandomTraders:
+        """Each sends the strategy's own orders at times that owe nothing to the prices."""
+        market, count = self.market, len(self.market)
+        simulator = Simulator(_with_ample_deposit(market))
+        # Lots follow equity, so a bar's profit is set against the equity that its order was sized for.
+        sized_for = np.maximum(self.record.equity[:-1], self.deposit / 1000)
+        rows = np.unique(np.linspace(0, count - 1, CURVE_POINTS).astype(np.int64))
+        sharpes, curves, traded = [], [], 0.0
+        for sources in _retimed(self.sides, RANDOM_TRADERS, max(2, ORDERS_AT_ONCE // count)):
+            orders = self.orders.take(sources, axis=0)
+            simulator.reset(np.full(len(sources), market.first))
+            profit = np.diff(simulator.replay(orders), prepend=AMPLE_DEPOSIT)
+            returns = (profit / sized_for[sources]).clip(min=-1)
+            sharpes.append(sharpe(returns))
+            curves.append(self.deposit * (1 + returns).cumprod(axis=1)[:, rows])
+            traded += _lots_traded(orders)
+        turnover = traded / RANDOM_TRADERS / _lots_traded(self.orders) if traded else 1.0
+        return RandomTraders(np.concatenate(sharpes), rows, np.concatenate(curves), turnover)
+
+    def outcome(self, equity: Array) -> dict[str, float]:
+        return {
+            "net_profit": round(float(equity[-1] - self.deposit), 2),
+            "sharpe": float(sharpe(returns_of(equity)) * np.sqrt(self.market.bars_a_year)),
+        }
+
+
+def _retimed(sides: Array, traders: int, at_once: int) -> Iterator[NDArray[np.int64]]:
+    """[trader, bar]: the bar of the strategy whose order each trader sends.
+
+    The spells long, flat and short keep their order and each side its share of the time, which
+    matches turnover and direction. Each spell is stretched at random, since a mere shift would
+    hand a strategy that trades by the clock its own timing back; then the whole is shifted.
+    """
+    rng, count = np.random.default_rng(0), len(sides)
+    edges = np.concatenate([[0], np.flatnonzero(np.diff(sides)) + 1, [count]])
+    lengths, side = np.diff(edges), sides[edges[:-1]].astype(np.int64) + 1
+    spare = np.bincount(side, lengths - 1)[side]
+    middles = np.arange(count) + 0.5
+    for done in range(0, traders, at_once):
+        sources = np.empty((min(at_once, traders - done), count), np.int64)
+        for row in sources:
+            weights = (lengths - 0.999) * rng.exponential(size=len(lengths))
+            stretched = 1 + spare * weights / np.bincount(side, weights)[side]
+            source = np.interp(middles, np.concatenate([[0], stretched.cumsum()]), edges)
+            shift = rng.integers(count)
+            row[shift:], row[:shift] = source[: count - shift], source[count - shift :]
+        yield sources
+
+
+def _lots_traded(orders: Array) -> float:
+    return float(np.abs(np.diff(orders[..., 0] - orders[..., 3], prepend=0)).sum())
+
+
+def _with_ample_deposit(market: Market) -> Market:
+    return replace(market, terms=market.terms.model_copy(update={"deposit": AMPLE_DEPOSIT}))

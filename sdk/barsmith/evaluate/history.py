@@ -1,0 +1,128 @@
+"""What a walk-forward has traded so far, kept so that `retrain` can add to it and never rewrite it.
+
+walkforward/NAME/VERSION.zip    the recipe, the plan, the bars and every order
+"""
+
+import zipfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from barsmith.artifact.registry import Registry, Version
+from barsmith.errors import InputError, NotFoundError
+from barsmith.evaluate.folds import Fold, Plan
+from barsmith.evaluate.stored import Stored, opened
+from barsmith.evaluate.trials import SAME_PRICES
+from barsmith.market.bars import Bars
+from barsmith.market.clocks import DAY, clock, iso
+from barsmith.market.market import Market
+from barsmith.market.symbols import Symbol
+from barsmith.market.terms import Terms
+from barsmith.storage import home, replacing
+
+FACTS_FILE = "walkforward.json"
+LONGEST_HOLIDAY = 4 * DAY
+
+
+class Facts(Stored):
+    strategy: str
+    """Its name among the trials, which retraining keeps."""
+    recipe: dict[str, Any]
+    plugins: dict[str, str]
+    """The SHA-256 of each one-file plugin, by its path."""
+    plan: Plan
+    folds: tuple[Fold, ...]
+    files: tuple[str, ...]
+    reading: dict[str, Any]
+    """Where the bars came from, and the options that they were read with."""
+
+
+class Setting(Stored):
+    symbol: Symbol
+    terms: Terms
+    first: int
+    clock: str
+    timeframe: int
+    source: str
+
+
+@dataclass(frozen=True)
+class History:
+    facts: Facts
+    market: Market
+    """The whole range, the first training bars included."""
+    decisions: NDArray[np.float64]
+    """For each tested bar: the orders, the support and the wanted lots."""
+
+    def save(self, version: Version) -> None:
+        market, bars = self.market, self.market.bars
+        setting = Setting(
+            symbol=market.symbol,
+            terms=market.terms,
+            first=market.first,
+            clock=bars.clock.name,
+            timeframe=bars.timeframe,
+            source=bars.source,
+        )
+        arrays = {
+            "values": bars.values,
+            "times": bars.times,
+            "spread": bars.spread,
+            "decisions": self.decisions,
+        }
+        with (
+            replacing(_path(version)) as scratch,
+            zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive,
+        ):
+            archive.writestr(FACTS_FILE, self.facts.model_dump_json())
+            archive.writestr("market.json", setting.model_dump_json())
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w") as file:
+                    np.save(file, array, allow_pickle=False)
+
+    @classmethod
+    def latest(cls, name: str) -> tuple[Version, "History"]:
+        """The last version of `name` that a walk-forward made, and its history."""
+        versions = [version for version in Registry().versions(name) if _path(version).exists()]
+        if not versions:
+            raise NotFoundError(f"'{name}' has no walk-forward to extend; `barsmith walkforward` starts one.")
+        path = _path(versions[-1])
+        with opened(path) as archive:
+            facts = Facts.read(archive.read(FACTS_FILE), str(path))
+            setting = Setting.read(archive.read("market.json"), str(path))
+            values, times, spread, decisions = (
+                np.load(archive.open(f"{array}.npy")) for array in ("values", "times", "spread", "decisions")
+            )
+        bars = Bars(values, times, spread, clock(setting.clock), setting.timeframe, setting.source)
+        return versions[-1], cls(facts, Market(bars, setting.first, setting.symbol, setting.terms), decisions)
+
+    def followed_by(self, fresh: Market) -> Market:
+        """The recorded bars, then those of `fresh` that come after them."""
+        old, new = self.market.bars, fresh.bars
+        last = iso(old.times[-1])
+        start = int(new.utc.searchsorted(old.utc[-1], side="right"))
+        if start == len(new):
+            raise InputError(f"{new.source} has no bars after {last}, where the walk-forward ends.")
+        if start == 0 and new.utc[0] - old.utc[-1] > LONGEST_HOLIDAY + old.timeframe:
+            raise InputError(
+                f"The walk-forward ends at {last} but {new.source} begins at {iso(new.times[0])}; "
+                "a record may not skip bars."
+            )
+        _, ours, theirs = np.intersect1d(old.utc, new.utc, return_indices=True)
+        if len(ours) and np.median(np.abs(new.values[theirs, 0] / old.values[ours, 0] - 1)) > SAME_PRICES:
+            raise InputError(f"The prices in {new.source} are not those that the walk-forward has traded.")
+        bars = replace(
+            old,
+            values=np.concatenate([old.values, new.values[start:]]),
+            times=np.concatenate([old.times, new.clock.convert(new.times[start:], old.clock)]),
+            spread=np.concatenate([old.spread, new.spread[start:]]),
+            source=new.source,
+        )
+        return replace(fresh, bars=bars, first=self.market.first)
+
+
+def _path(version: Version) -> Path:
+    return home() / "walkforward" / version.name / f"{version.number}.zip"

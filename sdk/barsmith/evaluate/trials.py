@@ -1,0 +1,75 @@
+"""Every strategy that has been scored on unseen bars, so that a verdict can allow for the others.
+
+    trials/START_END_HASH.json
+
+A trial is a file of its own that never changes, so any number of processes can add to them at once.
+"""
+
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from barsmith.evaluate.stored import Stored
+from barsmith.market.clocks import WEEK
+from barsmith.market.market import Market
+from barsmith.market.symbols import same_symbol
+from barsmith.storage import home, sha256, write_atomically
+
+SAME_PRICES = 0.01  # two brokers' feeds are far closer than this
+
+
+class Trial(Stored):
+    strategy: str
+    """Trials that share this count as one."""
+    symbol: str
+    timeframe: int
+    start: int
+    end: int
+    """UTC seconds."""
+    prices: dict[int, float]
+    """One a week, by the week's number. They tell a simulated market from the real one of its name."""
+
+    @classmethod
+    def of(cls, strategy: str, market: Market) -> Self:
+        start, end = market.period
+        weeks = np.arange(start // WEEK + 1, int(market.bars.utc[-1]) // WEEK + 1)
+        opens = market.bars.values[market.bars.utc.searchsorted(weeks * WEEK), 0]
+        return cls(
+            strategy=strategy,
+            symbol=market.symbol.name,
+            timeframe=market.bars.timeframe,
+            start=start,
+            end=end,
+            prices=dict(zip(weeks.tolist(), opens.tolist(), strict=True)),
+        )
+
+    def record(self) -> None:
+        content = self.model_dump_json().encode()
+        path = _folder() / f"{self.start}_{self.end}_{sha256(content)[:16]}.json"
+        if not path.exists():
+            write_atomically(path, content)
+
+    def count(self) -> int:
+        """This trial and the others on its bars, each by the share of these bars that it was scored on."""
+        shares = {self.strategy: 1.0}
+        for path in _folder().glob("[0-9]*_[0-9]*_*[0-9a-f].json"):
+            start, end = map(int, path.name.split("_")[:2])
+            share = (min(end, self.end) - max(start, self.start)) / (self.end - self.start)
+            if share > 0:
+                other = Trial.read(path.read_bytes(), f"The trial {path}")
+                if self._same_market(other):
+                    shares[other.strategy] = max(share, shares.get(other.strategy, 0))
+        return int(sum(shares.values()) + 0.5)
+
+    def _same_market(self, other: "Trial") -> bool:
+        """Where prices cannot be compared, the symbol decides."""
+        if not same_symbol(self.symbol, other.symbol):
+            return False
+        weeks = self.prices.keys() & other.prices.keys() if self.timeframe == other.timeframe else set()
+        alike = sum(abs(self.prices[week] / other.prices[week] - 1) < SAME_PRICES for week in weeks)
+        return 2 * alike >= len(weeks)
+
+
+def _folder() -> Path:
+    return home() / "trials"
