@@ -1,0 +1,108 @@
+import pytest
+import torch
+
+import barsmith
+from barsmith.learn import Transitions
+from barsmith.policy import Sizing, SizingConfig, action_for
+from barsmith_spot.density import Choices, meaning
+
+
+def same_weights(one, other):
+    ours, theirs = one.weights["policy"], other.weights["policy"]
+    return ours.keys() == theirs.keys() and all(torch.equal(ours[name], theirs[name]) for name in ours)
+
+
+@pytest.mark.parametrize(("offline", "members"), [(False, 2), (True, 1)])
+def test_without_its_weight_spot_is_td3_bit_for_bit(trained, dataset, offline, members):
+    settings, data = {"members": members, "normalize_q": offline}, dataset if offline else None
+    td3 = trained(settings, "td3", dataset=data)
+    assert same_weights(td3, trained(settings | {"regularizer.weight": 0}, dataset=data))
+    spot = trained(settings, dataset=data)
+    assert not same_weights(td3, spot)
+    assert same_weights(spot, trained(settings, "td3", dataset=data, regularizer="spot"))
+
+
+def test_two_clusters(session, dataset):
+    """Logged positions are near -0.5 and 0.5, and longer pays more, without limit."""
+
+    def learn(weight):
+        settings = {"members": 1, "regularizer.weight": weight, "regularizer.steps": 500, "risk_aversion": 0}
+        made = session(settings | {"tau": 0.1, "gamma": 0}, steps=500, dataset=dataset)
+        made.export, made.evidence = lambda policy: None, lambda population: [9.0]
+        data, generator = Transitions(made.states, 2000, 64), torch.Generator().manual_seed(0)
+        positions = torch.tensor([-0.5, 0.5]).repeat(1000) + 0.03 * torch.randn(2000, generator=generator)
+        data.rows[:] = torch.randint(made.training_rows, (2000,), generator=generator)
+        data.values[:, 10:17] = torch.cat(
+            [action_for(positions, 0, 0), positions[:, None] * made.reward_unit], 1
+        )
+        made.experience = data
+        member = made.recipe.trainer.build().train(made).members[0]
+        return made, meaning(member.decide(made.states, torch.zeros(len(made.states), 10)), False)[
+            :, 0
+        ].detach()
+
+    made, positions = learn(weight=10)
+
+    def surprise(position):
+        actions = action_for(torch.full((200,), position), 0, 0)
+        return made.regularizer.frozen.density.judge(
+            Choices(made.states[:200], torch.zeros(200, 10), actions)
+        ).mean()
+
+    assert max(surprise(-0.5), surprise(0.5)) < min(surprise(0.0), surprise(-1.0), surprise(1.0))
+    assert (abs(positions - 0.5) < 0.1).float().mean() > 0.95
+    assert learn(weight=0)[1].mean() > 0.8
+
+
+@pytest.mark.parametrize("both_sides", [False, True])
+def test_combining_members_keeps_an_actions_meaning(both_sides):
+    actions = torch.rand(500, 6, generator=torch.Generator().manual_seed(0)) * 2 - 1
+    combined = Sizing(SizingConfig(both_sides=both_sides)).combine(torch.stack([actions, actions]))
+    torch.testing.assert_close(meaning(combined, both_sides), meaning(actions, both_sides))
+
+
+def test_the_weight_cools_online_only(session, dataset):
+    for data, expected in ((None, [2, 1, 0.4]), (dataset, [2, 2, 2])):
+        penalty = session(
+            {"regularizer.weight": 2, "regularizer.steps": 1}, steps=100, dataset=data
+        ).regularizer
+        for step, weight in zip((0, 50, 99), expected, strict=True):
+            penalty.begin_round(step)
+            assert float(penalty.weight) == pytest.approx(weight)
+
+
+def test_each_cycle_goes_on_from_the_last(session):
+    made = session({"cycles": 3})
+    made.export = lambda policy: None
+    made.recipe.trainer.build().train(made)
+    assert list(made.report) == ["density", "policy-1", "density-2", "policy-2", "density-3", "policy"]
+    assert set(made.weights) == {"observer", "density", "policy"}
+    assert made.report["policy"]["curve"][0]["scores"] == pytest.approx(
+        made.report["policy-2"]["scores"], abs=1e-4
+    )
+    assert made.report["policy"]["curve"][-1]["step"] == 4
+
+
+@pytest.mark.parametrize(
+    ("settings", "offline", "cause"),
+    [
+        ({"cycles": 2}, True, "--dataset forbids"),
+        ({"priority": True}, False, "pass --dataset"),
+        ({"regularizer.refit": False}, True, "has no density"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(trained, dataset, settings, offline, cause):
+    with pytest.raises(barsmith.InputError, match=cause):
+        trained(settings, dataset=dataset if offline else None)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+def test_every_addition_runs_in_a_cuda_graph(trained, dataset, monkeypatch):
+    replays, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
+    settings = {"priority": True, "split_reward": True, "max_critic_error": 2, "regularizer.threshold": 0.5}
+    pooled = {"neighbour_reward": 0.5, "neighbour_action": 1, "novelty": 0.1, "latent_entropy": 0.1}
+    for each in (settings, settings | pooled):
+        replays.clear()
+        trained(each, steps=40, dataset=dataset, device="cuda")
+        assert len(replays) == (20 - 2) + (40 - 4)
