@@ -2,9 +2,8 @@ from pathlib import Path
 
 import click
 
-from barsmith import InputError
+from barsmith import InputError, write_atomically
 from barsmith.cli.output import json_option, report, table
-from barsmith.storage import write_atomically
 from barsmith_cic.picture import picture
 from barsmith_cic.profiles import HEADINGS, STAGE, Survey
 from barsmith_cic.reuse import with_skills

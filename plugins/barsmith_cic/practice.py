@@ -60,7 +60,7 @@ class Rehearsal:
 
 
 class Lesson(NamedTuple):
-    """A batch. The skills chose the actions of its first half; the rest are random ones in the same states."""
+    """A batch. The skills chose the actions of its first half; the rest are random, in the same states."""
 
     observation: Tensor
     next_observation: Tensor

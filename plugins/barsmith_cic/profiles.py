@@ -70,7 +70,7 @@ class Survey(Config):
         return [
             [str(number), each.kind, f"{each.long + each.short:.0%}", f"{each.exposure:.0%}"]
             + [f"{value:.1f}" if value else "-" for value in (each.holding, each.stop_loss, each.take_profit)]
-            + [",".join(f"{value:g}" for value in each.skill)]
+            + [",".join(f"{value:zg}" for value in each.skill)]
             for number, each in enumerate(self.profiles, 1)
         ]
 

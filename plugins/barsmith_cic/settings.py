@@ -35,8 +35,8 @@ class SkillsConfig(Config):
     """The reward for a transition unlike the others."""
     contrast_weight: float = Field(default=1, ge=0)
     """The reward for a transition that matches its skill. 0 leaves the paper's reward."""
-    idle_penalty: float = Field(default=0, ge=0)
-    """Charged for each bar spent flat."""
+    idle_penalty: float = 0
+    """Charged for each bar spent flat. A negative one is a bonus."""
     restraint: float = Field(default=0.1, ge=0)
     """The penalty on the actor's squared outputs, before they are squashed."""
     balance: float = Field(default=2, ge=0)
