@@ -98,7 +98,8 @@ def test_one_bar_is_enough_for_a_report(rule, bars, tmp_path):
 
 
 def test_backtest_prints_json_and_never_imports_torch(rule, bars_file, unseen, tmp_path):
-    script = "import sys; from barsmith.cli import main; main(standalone_mode=False); sys.exit('torch' in sys.modules)"
+    script = "import sys; from barsmith.cli import main; main(standalone_mode=False); "
+    script += "sys.exit('torch' in sys.modules)"
     arguments = [
         "backtest",
         "rule",

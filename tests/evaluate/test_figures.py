@@ -1,5 +1,6 @@
 import html
 import re
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -47,7 +48,7 @@ def read_tester(folder, name):
     deals = table[1:].assign(time=pd.to_datetime(table["time"]))
     entries = deals["direction"] == "in"
     deals["position"] = np.where(entries, entries.cumsum(), (~entries).cumsum())  # first in, first out
-    return {label.rstrip(":"): value for label, value in zip(cells, cells[1:])}, deals, table["balance"][0]
+    return {label.rstrip(":"): value for label, value in pairwise(cells)}, deals, table["balance"][0]
 
 
 @pytest.mark.parametrize("name", ["tester_EURUSD_H1", "tester_USDJPY_H1", "tester_XAUUSD_H4"])

@@ -50,8 +50,8 @@ def test_the_charts_agree_with_the_figures(rule, bars, monkeypatch):
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on the PATH")
 def test_a_browser_draws_every_chart(result, tmp_path):
     result.write_report(page := tmp_path / "report.html")
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    flags += " disable-sync dump-dom virtual-time-budget=20000 timeout=120000"
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-component-update disable-sync dump-dom virtual-time-budget=20000 timeout=120000"
     flags += " no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
     command = [
         "chromium",

@@ -136,7 +136,8 @@ def fingerprint(result):
 
 UNGUARDED_SCRIPT = """
 import json, sys, barsmith
-result = barsmith.walkforward("fader", sys.argv[1], name="far", folds=1, plugins=[sys.argv[2]], device="cpu", {})
+result = barsmith.walkforward("fader", sys.argv[1],
+    name="far", folds=1, plugins=sys.argv[2:], device="cpu", {})
 print(json.dumps([result.figures["net_profit"], result.model.version.manifest.files["model.onnx"]]))
 """
 

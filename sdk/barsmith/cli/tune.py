@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     "--search",
     multiple=True,
     metavar="KEY=VALUES",
-    help="A setting to vary: LOW:HIGH, LOW:HIGH:log or A,B,C (32/64,64 for a list). Default: a few that often matter.",
+    help="A setting to vary: LOW:HIGH, LOW:HIGH:log or A,B,C. Default: a few that often matter.",
 )
 @click.option("--trials", type=int, default=16, show_default=True, help="Settings to try.")
 @click.option(

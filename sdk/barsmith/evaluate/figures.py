@@ -129,7 +129,7 @@ def _growth(balance: Array) -> Figures:
 
 
 def _holding_times(deals: pd.DataFrame, exits: NDArray[np.bool_], weekends: bool) -> Figures:
-    """In seconds, from a position's first deal to each of its exits. Weekends count if the symbol trades then."""
+    """From a position's first deal to each of its exits. Weekends count only if the symbol trades then."""
     times = deals["time"].to_numpy("datetime64[s]").astype(np.int64)
     if not weekends:
         weeks, since_monday = np.divmod(times + 3 * DAY, WEEK)  # 1970 began on a Thursday

@@ -69,6 +69,6 @@ def _dimension(key: str, values: Any, default: Any) -> Choices | Range:
         usable = False
     if not usable:
         raise InputError(
-            f"The search for '{key}' must be LOW:HIGH, LOW:HIGH:log with LOW above 0, or choices such as A,B,C."
+            f"The search for '{key}' must be LOW:HIGH, LOW:HIGH:log with LOW above 0, or choices: A,B,C."
         )
     return Range(low, high, log)

@@ -174,7 +174,7 @@ def _account(attempts: list[Attempt], best: Attempt, final: Market, notes: list[
     chance = overfitting_probability(returns) if len(returns) > 1 and returns.any() else None
     typed = " ".join(f"--set {key}={_typed(value)}" for key, value in best.values.items())
     remarks = [
-        f"The best of {len(attempts)} trials was {typed}, with a Sharpe ratio of {best.sharpe:z.2f} in the search. "
+        f"The best of {len(attempts)} trials was {typed}, with a Sharpe ratio of {best.sharpe:z.2f}. "
         f"The figures here are from {iso(final.bars.times[final.first])} on, which the search never saw.",
         "The probability of backtest overfitting needs two different trials, and one that trades."
         if chance is None

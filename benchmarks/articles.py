@@ -1,0 +1,168 @@
+"""The articles' experiment, and a longer test of the same idea. Every setting is its default.
+
+1. Each algorithm, over three seeds: train on EURUSD H1 from January to July 2023, and trade August.
+2. A four-fold walk-forward from 2021 on EURUSD and XAUUSD: TD3, ridge regression, and buy-and-hold.
+
+A trainer that is missing or fails is reported, the rest go on, and the exit status is then 1.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from barsmith import BarsmithError, Model, open_market
+from barsmith.cli.recipe_options import parse_pairs
+from barsmith.evaluate.backtest import Backtest, assess, backtest
+from barsmith.evaluate.fitting import Job, Method, Trained, Workshop, workshop
+from barsmith.evaluate.folds import Fold, Plan
+from barsmith.evaluate.walkforward import joined, strategy_of
+from barsmith.market.market import Market
+from benchmarks.harness import ROOT
+
+BARS = ROOT.parent / "shared" / "data" / "bars"
+RIDGE = ROOT / "examples" / "ridge" / "ridge.py"
+TRAIN_FROM, TEST_FROM, TEST_TO, WALK_FROM = "2023-01-01", "2023-08-01", "2023-09-01", "2021-01-01"
+COLUMNS = "Trades | Net profit | Profit factor | Sharpe (90% interval) | Random traders beaten | Verdict"
+
+
+class Guarded(Job):
+    """Even a trainer's bug is only a row of the table."""
+
+    def __call__(self) -> Trained:
+        try:
+            return super().__call__()
+        except Exception as error:
+            raise BarsmithError(repr(error).splitlines()[0][:300]) from None
+
+
+@dataclass(eq=False)
+class Entry:
+    """One row: the models that it needs, and then its result."""
+
+    label: str
+    market: Market
+    folds: list[Fold]
+    recipe: dict
+    jobs: tuple[Job, ...] = ()
+    trained: list = field(default_factory=list)
+    failure: str = ""
+
+    def prepare(self, shop: Workshop) -> None:
+        try:
+            method = Method.of(**self.recipe)
+            markets = [shop.job(method, self.market, fold).market for fold in self.folds]
+            self.jobs = tuple(Guarded(method, market, shop.device) for market in markets)
+            self.trained = [None] * len(self.jobs)
+        except BarsmithError as error:
+            self.failure = str(error)
+
+    def score(self) -> Backtest:
+        last, market = Model(self.trained[-1].content), self.market
+        if len(self.folds) == 1:
+            return backtest(last, market.between(self.folds[0].test_first, len(market.bars)))
+        strategy = strategy_of(self.jobs[0].method, market, self.folds)
+        return assess(last, joined(market, self.folds, self.trained), "walkforward", strategy)
+
+
+def august(options: argparse.Namespace) -> list[Entry]:
+    market = open_market(options.eurusd, symbol="EURUSD", start=TRAIN_FROM, end=TEST_TO)
+    split = open_market(options.eurusd, symbol="EURUSD", start=TEST_FROM).first
+    folds = [Fold(market.first, split, split, len(market.bars))]
+    return [
+        Entry(f"{name}, seed {seed}", market, folds, {"algorithm": name, "seed": seed, **settings(options)})
+        for name in options.algorithms
+        for seed in options.seeds
+    ]
+
+
+def walk(options: argparse.Namespace, symbol: str) -> list[Entry]:
+    market = open_market(getattr(options, symbol.lower()), symbol=symbol, start=WALK_FROM).warmed_up(256)
+    folds = Plan(folds=4).sized_for(market).cut(market)
+    recipes = [{"algorithm": "td3", **settings(options)}, {"algorithm": "ridge", "files": [RIDGE]}]
+    return [Entry(recipe["algorithm"], market, folds, recipe) for recipe in recipes]
+
+
+def settings(options: argparse.Namespace) -> dict:
+    return {"steps": options.steps, "settings": parse_pairs(options.set)}
+
+
+def show(title: str, entries: list[Entry]) -> None:
+    for entry in entries:
+        failures = (str(each) for each in entry.trained if isinstance(each, BarsmithError))
+        entry.failure = entry.failure or next(failures, "")
+    whole = [entry for entry in entries if not entry.failure]
+    for entry in whole:  # first put every trial on record, so that each verdict allows for them all
+        entry.score()
+    results = {entry: entry.score() for entry in whole}
+    lines = [f"| Strategy | {COLUMNS} |", "|---" * 7 + "|"]
+    for entry in entries:
+        cells = [f"failed: {entry.failure}", *[""] * 5] if entry.failure else row(results[entry])
+        lines.append(f"| {entry.label} | {' | '.join(cells)} |")
+    for result in list(results.values())[:1]:
+        held = result.comparison["buy_and_hold"]
+        lines.append(f"| buy and hold | 1 | {held['net_profit']:,.2f} | | {held['sharpe']:.2f} | | |")
+        title += "\n" + " ".join(result.record.market.describe()[:2])
+    print(f"\n{title}\n", *lines, sep="\n", flush=True)
+
+
+def row(result: Backtest) -> list[str]:
+    figures = result.figures
+    if not figures["trades"]:
+        return ["0", "0.00", "", "", "", f"{result.verdict} (flat)"]
+    return [
+        f"{figures['trades']:,}",
+        f"{figures['net_profit']:,.2f}",
+        "" if figures["profit_factor"] is None else f"{figures['profit_factor']:.2f}",
+        "{sharpe:.2f} ({sharpe_low:.2f} to {sharpe_high:.2f})".format_map(figures),
+        f"{figures['random_traders_beaten_percent']:.0f}%",
+        result.verdict,
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--eurusd", type=Path, default=BARS / "EURUSD_H1_2021_2025_mt5.csv.gz")
+    parser.add_argument("--xauusd", type=Path, default=BARS / "XAUUSD_H1_2015_2025_mt5.csv.gz")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--jobs", type=int)
+    parser.add_argument("--algorithms", nargs="*", default=["cic", "msfformer", "spot", "td3"])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--walk", nargs="*", choices=["EURUSD", "XAUUSD"], default=["EURUSD", "XAUUSD"])
+    parser.add_argument("--steps", type=int, help="only to try the command out")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="not for ridge")
+    options, began = parser.parse_args(), time.monotonic()
+
+    tables = {"Trained on January to July 2023, trading August": august(options)}
+    tables |= {f"Four-fold walk-forward on {symbol}": walk(options, symbol) for symbol in options.walk}
+    entries = [entry for table in tables.values() for entry in table]
+    with workshop(options.device, options.jobs, None, progress=True) as shop:
+        for entry in entries:
+            entry.prepare(shop)
+        queue = sorted(entries, key=lambda entry: entry.label == "ridge")  # the quick ones last
+        places = [(entry, fold) for entry in queue for fold in range(len(entry.jobs))]
+        for index, result in shop.attempt([job for entry in queue for job in entry.jobs]):
+            owner, fold = places[index]
+            owner.trained[fold] = result
+            for title, table in list(tables.items()):
+                if any(each is None for entry in table for each in entry.trained):
+                    break
+                show(title, tables.pop(title))
+    for title, table in tables.items():
+        show(title, table)
+    print(f"\n{time.monotonic() - began:.0f} seconds on {shop.device}, {os.cpu_count()} cores.")
+    sys.exit(any(entry.failure for entry in entries))
+
+
+if __name__ == "__main__":
+    from benchmarks import articles  # under this name, a worker can find `Guarded`
+
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["BARSMITH_HOME"] = home
+        try:
+            articles.main()
+        except BarsmithError as error:
+            sys.exit(str(error))

@@ -1,0 +1,152 @@
+"""How often the verdict is wrong, what it costs in time, and how large a report is.
+
+Rules stand in for trained models. They trade in the real simulator and get the real verdict.
+"""
+
+import os
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import barsmith
+from barsmith.evaluate.backtest import assess
+from barsmith.evaluate.baselines import Baselines
+from barsmith.evaluate.luck import sharpe
+from barsmith.evaluate.trading import Record, decisions_of, returns_of, trade
+from barsmith.evaluate.verdict import judge
+from barsmith.market.market import Market
+from barsmith.signature import ORDER_COLUMNS
+from barsmith.sim.simulator import Simulator
+from benchmarks import harness
+
+YEAR, WARM_UP, LOTS = 6264, 256, 0.1
+SPANS = (2, 3, 4, 6, 9, 14, 21, 32, 48, 72)
+"""Following and fading the move over each of these makes 20 rules."""
+MOST_FALSE, LEAST_FOUND, LARGEST_REPORT = 0.07, 0.6, 10_000_000
+
+
+def market_of(count: int, strength: float, seed: int, **terms: float) -> Market:
+    """Hours with clustered volatility, each correlated by `strength` with minus the last four."""
+    rng, count = np.random.default_rng(seed), count + WARM_UP
+    moves = (rng.normal(size=count) * np.sqrt(1 - strength**2)).tolist()
+    for bar in range(4, count) if strength else ():
+        moves[bar] -= strength * sum(moves[bar - 4 : bar]) / 2
+    regime = pd.Series(rng.normal(size=count)).ewm(halflife=200).mean().to_numpy()
+    regime = regime * (np.arange(count) > 1000)
+    closes = (1.1 * np.exp(np.cumsum(np.array(moves) * 1e-3 * np.exp(6 * regime)))).round(5)
+    opens = np.r_[1.1, closes[:-1]]
+    values = np.column_stack(
+        [opens, np.maximum(opens, closes), np.minimum(opens, closes), closes, closes * 0]
+    )
+    template = _template(count, **terms)
+    return replace(template, bars=replace(template.bars, values=values))
+
+
+@cache
+def _template(count: int, **terms: float) -> Market:
+    return barsmith.open_market(barsmith.simulated_bars(count, strength=0), **terms).warmed_up(WARM_UP)
+
+
+def orders_of(market: Market, span: int, sign: int) -> np.ndarray:
+    """One size, with (1) or against (-1) the move of the last `span` closed bars."""
+    closes, bars = market.bars.values[:, 3], market.range
+    lots = sign * LOTS * np.sign(closes[bars - 1] - closes[bars - 1 - span])
+    orders = np.zeros((len(market), len(ORDER_COLUMNS)))
+    orders[:, 0], orders[:, 3] = lots.clip(min=0), (-lots).clip(min=0)
+    return orders
+
+
+def is_edge(market: Market, orders: np.ndarray, trials: int) -> tuple[bool, float]:
+    """The verdict, and the annual Sharpe ratio."""
+    simulator = Simulator(market, log=True)
+    equity = simulator.replay(orders[None])[0]
+    lots = orders[:, 0] - orders[:, 3]
+    bars = pd.DataFrame(orders, columns=ORDER_COLUMNS).assign(support=1.0, position=lots, equity=equity)
+    record = Record(market, simulator.deals(), bars)
+    return judge(Baselines(record), trials).verdict == "edge", sharpe(
+        record.returns
+    ) * market.bars_a_year**0.5
+
+
+def noise(markets: int) -> Iterator[tuple[str, str, str, bool]]:
+    alone = best = 0
+    for seed in range(markets):
+        market = market_of(YEAR, 0, seed)
+        market = replace(market, cost_scale=0)
+        orders = np.array([orders_of(market, span, sign) for span in SPANS for sign in (1, -1)])
+        equities = Simulator(market, [market.first] * len(orders)).replay(orders)
+        winner = np.argmax([sharpe(returns_of(equity)) for equity in equities])
+        alone += is_edge(market, orders[seed % len(orders)], 1)[0]
+        best += is_edge(market, orders[winner], len(orders))[0]
+    for name, count in (("one rule", alone), ("the best of 20 rules", best)):
+        target = MOST_FALSE * markets
+        name = f"`edge` on a year of noise at no cost, {name}"
+        yield name, f"{count} of {markets:,}", f"at most {target:g}", count <= target
+
+
+def planted(markets: int) -> Iterator[tuple[str, str, str, bool]]:
+    found = []
+    for seed in range(markets):
+        market = market_of(4 * YEAR, 0.04, seed, spread=6, swap=0)
+        found.append(is_edge(market, orders_of(market, 4, -1), 1))
+    share, mean_sharpe = np.mean(found, axis=0)
+    name = "`edge` on four years at strength 0.04 and a spread of 6, the rule that knows it"
+    measured = f"{round(share * markets)} of {markets} (mean Sharpe ratio {mean_sharpe:.2f})"
+    yield name, measured, f"at least {LEAST_FOUND:.0%}", share >= LEAST_FOUND
+
+
+def cost(rounds: int) -> Iterator[tuple[str, str, str, bool]]:
+    """The model is about the cheapest that can be exported, so a trained one's ratio is lower."""
+    from tests.policies import Reversion
+
+    market = barsmith.open_market(barsmith.simulated_bars(10 * YEAR + 2 * WARM_UP, strength=0.05))
+    model = barsmith.publish(Reversion(), market.between(0, 2 * WARM_UP), name="rule")
+    for name, count in (("a month", YEAR // 12), ("ten years", 10 * YEAR)):
+        part, seconds = market.between(2 * WARM_UP, 2 * WARM_UP + count), []
+        for _ in range(rounds):
+            start = time.perf_counter()
+            record = trade(part, decisions_of(model, part))
+            traded = time.perf_counter()
+            result = assess(model, record)
+            result.summary()
+            seconds.append((traded - start, time.perf_counter() - traded))
+        trading, judging = (statistics.median(each) for each in zip(*seconds, strict=True))
+        measured = f"{1000 * judging:,.0f} ms, beside {1000 * trading:,.0f} ms of trading"
+        yield f"Figures, baselines and verdict for {name} of H1", measured, "less", judging < trading
+    result.write_report(page := Path(os.environ["BARSMITH_HOME"], "report.html"))
+    size = page.stat().st_size
+    name = f"A report on those ten years and {len(result.deals):,} deals"
+    yield name, f"{size / 1e6:.1f} MB", f"under {LARGEST_REPORT / 1e6:g} MB", size < LARGEST_REPORT
+
+
+def main() -> None:
+    parser = harness.options(__doc__)
+    parser.add_argument("--noise", type=int, default=1000, help="markets without an edge")
+    parser.add_argument("--planted", type=int, default=100, help="markets with one")
+    parser.add_argument("--only", nargs="+", choices=["noise", "planted", "cost"])
+    options, met = parser.parse_args(), True
+    sections = {
+        "noise": noise(options.noise),
+        "planted": planted(options.planted),
+        "cost": cost(options.rounds),
+    }
+    print("| Measure | Result | Target |\n|---|---|---|")
+    for section in options.only or sections:
+        for name, measured, target, reached in sections[section]:
+            print(f"| {name} | {measured} | {target}{'' if reached else ' (missed)'} |", flush=True)
+            met &= bool(reached)
+    sys.exit(options.check and not met)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["BARSMITH_HOME"] = home
+        main()
