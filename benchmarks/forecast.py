@@ -33,16 +33,20 @@ from benchmarks.harness import ROOT
 DATA = ROOT.parent / "shared" / "data" / "forecast"
 HORIZON, TARGET = 96, 0.40
 PUBLISHED_REPEAT_LAST = {"ETTh1": 1.295, "exchange_rate": 0.081}
-SHARED = {
-    "mix_features": False,
-    "steps": 1500,
-    "learning_rate": 1e-3,
-    "dropout": 0.3,
-    "weight_decay": 0.1,
-    "batch_size": 64,
-    "width": 16,
-}
-CANDIDATES: list[dict[str, Any]] = []
+SHARED = {"mix_features": False, "steps": 1500, "batch_size": 32, "dropout": 0.3, "weight_decay": 0.1}
+SHAPES = (
+    {"history": 336, "patch": 24, "children": (2, 7)},
+    {"history": 336, "patch": 6, "children": (14, 4)},
+    {"history": 512, "patch": 16, "children": (4, 4, 2)},
+    {"history": 672, "patch": 24, "children": (4, 7)},
+)
+SIZES = (
+    {"width": 16, "learning_rate": 2e-3},
+    {"width": 16, "learning_rate": 2e-3, "harmonics": 4},
+    {"width": 64, "learning_rate": 5e-4},
+    {"width": 64, "learning_rate": 5e-4, "harmonics": 4},
+)
+CANDIDATES = [shape | size for shape in SHAPES for size in SIZES]
 ABLATIONS: dict[str, dict[str, Any]] = {
     "MSFformer": {},
     "without the pyramid": {"children": ()},
