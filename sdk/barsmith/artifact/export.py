@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Sequence
+from unittest import mock
 
 import onnx
 import torch
@@ -96,8 +97,9 @@ def _trace(
 ) -> onnx.GraphProto:
     names = [*inputs, *outputs]
     file = io.BytesIO()
+    silenced = mock.patch.object(torch._C, "_jit_onnx_log")  # or a failure prints the whole graph on stdout
     try:
-        with warnings.catch_warnings(), torch.no_grad():
+        with warnings.catch_warnings(), torch.no_grad(), silenced:
             warnings.simplefilter("ignore")  # what tracing gets wrong, the parity check finds
             torch.onnx.export(
                 half,

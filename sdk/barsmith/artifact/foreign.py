@@ -139,6 +139,7 @@ def _fitted(tensor: Tensor, spec: onnx.ValueInfoProto) -> Tensor:
     )
     if not fits:
         raise InputError(
-            f"The network's input '{spec.name}' has the shape {wanted}, but the adapter gives {[None, *tensor.shape[1:]]}."
+            f"The network's input '{spec.name}' has the shape {wanted}, "
+            f"but the adapter gives {[None, *tensor.shape[1:]]}."
         )
     return tensor.to(getattr(torch, helper.tensor_dtype_to_np_dtype(spec.type.tensor_type.elem_type).name))

@@ -29,7 +29,7 @@ CHECKED_BARS = 2000
 
 
 class Adapter(Policy):
-    """Says what feeds a network and what its output means. Subclass it and define `encode`, as for any policy.
+    """Says what feeds a network and what its output means. Subclass it and define `encode`.
 
     `self.network(tensor, ...)` runs the network, and `self.observe(bars)` gives the columns of `features`.
     """

@@ -40,7 +40,8 @@ class Model:
         self.clock = clock(self.card.clock)
 
     def __repr__(self) -> str:
-        return f"<Model {self.version or 'file'}: {self.card.algorithm}, {self.card.symbol.name} {self.card.timeframe}>"
+        card = self.card
+        return f"<Model {self.version or 'file'}: {card.algorithm}, {card.symbol.name} {card.timeframe}>"
 
     def run(self, inputs: Inputs) -> Outputs:
         return Outputs(*self.session.run(None, inputs._asdict()))

@@ -33,8 +33,11 @@ def sample_inputs(market: Market, window: int, windows: int, accounts: int, seed
 
 def run_torch(market_half: MarketHalf, account_half: AccountHalf, inputs: Inputs) -> Outputs:
     bars, times, *rest = map(torch.from_numpy, inputs)
-    with torch.no_grad():
-        return Outputs(*(output.numpy() for output in account_half(market_half(bars, times), *rest)))
+    try:
+        with torch.no_grad():
+            return Outputs(*(output.numpy() for output in account_half(market_half(bars, times), *rest)))
+    except (RuntimeError, IndexError) as error:
+        raise TrainingError(f"The policy fails on real bars: {str(error).splitlines()[0]}.") from error
 
 
 def disagreement(ours: Outputs, theirs: Outputs) -> str | None:

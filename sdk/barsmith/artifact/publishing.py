@@ -8,7 +8,7 @@ from typing import Any
 from barsmith.artifact.export import to_onnx
 from barsmith.artifact.manifest import Card, Period, Provenance
 from barsmith.artifact.model import Model
-from barsmith.artifact.parity import check_parity, sample_inputs
+from barsmith.artifact.parity import check_parity, run_torch, sample_inputs
 from barsmith.artifact.registry import MODEL_FILE, WEIGHTS_FILE, Registry
 from barsmith.artifact.runtime import onnxruntime
 from barsmith.market.market import Market, open_market
@@ -41,7 +41,9 @@ def build_model(
     )
     policy, sizer = copy.deepcopy(policy), Sizing(sizing)  # the caller's stays on its device
     halves = MarketHalf(policy, sizer).cpu().eval(), AccountHalf(policy, sizer).cpu().eval()
-    model = Model(to_onnx(*halves, card, sample_inputs(market, window, windows=3, accounts=5)))
+    example = sample_inputs(market, window, windows=3, accounts=5)
+    run_torch(*halves, example)
+    model = Model(to_onnx(*halves, card, example))
     check_parity(model, *halves, market)
     return model
 

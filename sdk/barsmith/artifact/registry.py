@@ -106,17 +106,17 @@ class Registry:
         card: Card,
         provenance: Provenance,
         *,
-        wanted: int | None = None,
+        origin: Manifest | None = None,
     ) -> Version:
-        """Add the next version, or number `wanted` if that is later. No alias moves."""
+        """Add the next version; no alias moves. One that came from `origin` keeps its number if it can."""
         self.check_name(name)
         with self.locked(name) as folder:
-            number = max(max(self._numbers(folder), default=0) + 1, wanted or 0)
+            number = max(max(self._numbers(folder), default=0) + 1, origin.version if origin else 0)
             hashes = {file: sha256(content) for file, content in files.items()}
             manifest = Manifest(
                 name=name,
                 version=number,
-                created=datetime.now(UTC),
+                created=origin.created if origin else datetime.now(UTC),
                 files=hashes,
                 card=card,
                 provenance=provenance,

@@ -14,18 +14,24 @@ from barsmith.sim.simulator import Simulator
 Array = NDArray[np.float64]
 
 
+def full_position(market: Market, sizing: Sizing, scales: Tensor) -> tuple[Tensor, Tensor]:
+    """On the market's deposit: the lots of full exposure at each of these scales, and the money at risk."""
+    deposit = torch.tensor([[market.terms.deposit]], dtype=torch.float64)
+    return sizing.units(scales, deposit, torch.from_numpy(market.limits())[None])[:2]
+
+
 def with_ample_deposit(market: Market, sizing: Sizing, scales: Tensor) -> Market:
     """The market with a deposit at which the limits on lots do not shape what is learned."""
     if not sizing.by_risk:
         return market
-    limits = torch.from_numpy(market.limits())[None]
-    full_lots_per_unit = sizing.units(scales, torch.ones(1, 1).double(), limits)[0].median()
-    deposit = float((limits[0, 2] * limits[0, 3]).sqrt() / full_lots_per_unit)
+    _, _, min_lot, max_lot, *_ = market.limits()
+    usual_lots = float(full_position(market, sizing, scales)[0].median())
+    deposit = market.terms.deposit * float(min_lot * max_lot) ** 0.5 / usual_lots
     return replace(market, terms=market.terms.model_copy(update={"deposit": round(deposit, 2)}))
 
 
 class Arena:
-    """Episodes in lockstep. A *row* counts bars from `origin`, and indexes `scales` and observations alike."""
+    """Episodes in lockstep. A *row* counts bars from `origin`, as in the session's tables."""
 
     def __init__(self, market: Market, sizing: Sizing, scales: Tensor, origin: int) -> None:
         self.simulator, self.sizing, self.scales, self.origin = Simulator(market), sizing, scales, origin

@@ -1,8 +1,8 @@
 """A run's folder: what it was asked to do, and a checkpoint for each stage.
 
-    runs/NAME/KEY/run.json, STAGE.safetensors
+    runs/NAME/KEY-RANDOM/run.json, STAGE.safetensors
 
-The key is a hash of the recipe and the bars, so a run with other settings never overwrites this one.
+The key is a hash of the recipe and the bars. No run overwrites another.
 """
 
 import json
@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from secrets import token_hex
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -21,7 +22,7 @@ from torch import Tensor
 from barsmith.errors import CorruptError, InputError, NotFoundError
 from barsmith.learn.recipe import Recipe, flattened
 from barsmith.market.market import Market
-from barsmith.storage import RUN_FILE, checked_name, home, read_versioned, runs_of, sha256, write_atomically
+from barsmith.storage import RUN_FILE, home, read_versioned, runs_of, sha256, write_atomically
 
 CHECKPOINT_FORMAT = 1
 FINISHED_FILE = "finished"
@@ -88,24 +89,36 @@ def open_run(
 ) -> Iterator[Run]:
     """`sources` says where the bars and plugin files are, so that the run can be exported later."""
     ours = identity(recipe, market)
-    folder = home() / "runs" / checked_name(name) / sha256(json.dumps(ours, sort_keys=True).encode())[:12]
-    if resume and not (folder / RUN_FILE).exists():
+    key = sha256(json.dumps(ours, sort_keys=True).encode())[:12]
+    alike = [folder for folder in runs_of(name) if folder.name.startswith(key)]
+    if resume and not alike:
         raise _nothing_to_resume(name, ours)
+    # A forgotten --resume starts beside the old run, and the next --resume takes whichever got further.
+    folder = max(alike, key=_steps_taken) if resume else home() / "runs" / name / f"{key}-{token_hex(3)}"
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / ".lock", timeout=0).acquire()
     except Timeout:
-        raise InputError(f"Another process is already training '{name}' with these settings.") from None
-    with lock:
-        for stale in [folder / FINISHED_FILE, *([] if resume else folder.glob("*.safetensors"))]:
-            stale.unlink(missing_ok=True)
-        described = {"format": CHECKPOINT_FORMAT, "identity": ours, "recipe": recipe.dump(), **sources}
-        write_atomically(folder / RUN_FILE, json.dumps(described, indent=1, default=str))
-        yield Run(folder)
-        for other in runs_of(name):  # their versions are in the registry; unfinished runs stay
-            if (other / FINISHED_FILE).exists():
-                shutil.rmtree(other, ignore_errors=True)
-        (folder / FINISHED_FILE).touch()
+        raise InputError(f"Another process is still training this run of '{name}'.") from None
+    try:
+        with lock:
+            (folder / FINISHED_FILE).unlink(missing_ok=True)
+            described = {"format": CHECKPOINT_FORMAT, "identity": ours, "recipe": recipe.dump(), **sources}
+            write_atomically(folder / RUN_FILE, json.dumps(described, indent=1, default=str))
+            yield Run(folder)
+            for other in runs_of(name):  # their versions are in the registry; unfinished runs stay
+                if (other / FINISHED_FILE).exists():
+                    shutil.rmtree(other, ignore_errors=True)
+            (folder / FINISHED_FILE).touch()
+    except Exception:
+        if not any(folder.glob("*.safetensors")):
+            shutil.rmtree(folder, ignore_errors=True)
+        raise
+
+
+def _steps_taken(folder: Path) -> int:
+    checkpoints = (Run(folder).load(file.stem) for file in folder.glob("*.safetensors"))
+    return sum(checkpoint[1]["step"] for checkpoint in checkpoints if checkpoint)
 
 
 def _nothing_to_resume(name: str, ours: dict[str, Any]) -> Exception:

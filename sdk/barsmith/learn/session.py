@@ -13,9 +13,9 @@ from barsmith.artifact.manifest import Period
 from barsmith.artifact.model import Model
 from barsmith.artifact.publishing import build_model
 from barsmith.artifact.registry import WEIGHTS_FILE, Version
-from barsmith.errors import PluginError
+from barsmith.errors import InputError, PluginError
 from barsmith.learn import tables
-from barsmith.learn.arena import Arena, with_ample_deposit
+from barsmith.learn.arena import Arena, full_position, with_ample_deposit
 from barsmith.learn.ensemble import Ensemble
 from barsmith.learn.experience import Experience
 from barsmith.learn.learner import Agent, Regularizer
@@ -54,13 +54,12 @@ class Session:
         inherited: Mapping[str, Tensor] | None = None,
     ) -> None:
         self.recipe, self.config, self.device = recipe, recipe.trainer.config, device
-        self.run, self.progress, self.inherited = (
-            run or Run(),
-            progress or Progress(visible=False),
-            inherited or {},
-        )
+        self.run, self.progress = run or Run(), progress or Progress(visible=False)
+        self.inherited = inherited or {}
         self.window, self.sizing = self.config.bars_needed, Sizing(self.config.sizing)
         self.market = market.warmed_up(self.window, FEWEST_BARS)
+        if self.config.sizing.both_sides and market.terms.account == "netting":
+            raise InputError("The setting 'sizing.both_sides' needs a hedging account.")
         self.training_rows = len(self.market) - round(len(self.market) * self.config.validation)
         self.seen = [Period.of(self.market.period)]
         """Add to it any other bars that went into the policy."""
@@ -150,13 +149,10 @@ class Session:
     def reward_unit(self) -> float:
         """The deviation of one bar's reward at full exposure. Dividing by it makes every market alike."""
         rows = slice(self.training_rows)
-        limits, equity = (
-            torch.from_numpy(self.market.limits())[None],
-            torch.tensor([[self.market.terms.deposit]]),
-        )
-        lots, at_risk, _ = self.sizing.units(self.scales[rows], equity.double(), limits)
-        points = self.returns()[rows, None].cpu() * self.scales[rows, 1:] / limits[0, 0]
-        return max(float((points * limits[0, 1] * lots / at_risk).std()), 1e-6)
+        point, tick_value, *_ = self.market.limits()
+        lots, at_risk = full_position(self.market, self.sizing, self.scales[rows])
+        points = self.returns()[rows, None].cpu() * self.scales[rows, 1:] / point
+        return max(float((points * tick_value * lots / at_risk).std()), 1e-6)
 
     def arena(self, validation: bool = False) -> Arena:
         """The simulator over the training rows, or over the validation rows."""
@@ -283,7 +279,7 @@ class Session:
         return Ensemble(self.observer, members, self.sizing, self.pretrained, support)
 
     def export(self, policy: Policy) -> Model:
-        """The checked ONNX file. Call it on an untrained policy too, to learn early that it cannot be made."""
+        """The checked ONNX file. Try it on an untrained policy, to learn early that it cannot be made."""
         self._exported = True
         return build_model(
             policy,

@@ -9,6 +9,7 @@ from barsmith.artifact.model import Model
 from barsmith.artifact.publishing import register
 from barsmith.artifact.registry import Registry, Version
 from barsmith.errors import InputError, NotFoundError, PluginError
+from barsmith.learn.arena import full_position
 from barsmith.learn.devices import pick_device, training_on
 from barsmith.learn.progress import Progress
 from barsmith.learn.recipe import PART_KINDS, Recipe, nested
@@ -110,7 +111,18 @@ def fit(session: Session) -> Model:
         policy = session.recipe.trainer.build().train(session)
     if not isinstance(policy, Policy):
         raise PluginError(f"The trainer '{session.recipe.algorithm}' must return a barsmith.policy.Policy.")
+    _mention_small_deposit(session)
     return session.export(policy)
+
+
+def _mention_small_deposit(session: Session) -> None:
+    market = session.market
+    largest = float(full_position(market, session.sizing, session.scales[-1:])[0])
+    if largest < 4 * market.symbol.min_lot:
+        session.note(
+            f"With {market.terms.deposit:,.0f} {market.terms.currency}, a full position is only {largest:.3f} "
+            "lots: the smallest lot will often risk too much, and the strategy then stays flat."
+        )
 
 
 def export_run(name: str) -> Model:

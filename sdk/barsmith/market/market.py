@@ -132,8 +132,11 @@ def open_market(bars: Any, *, expected: Symbol | None = None, **options: Any) ->
             f"No bars lie between {terms.start or 'the start'} and {terms.end or 'the end'}: "
             f"{series.source} runs from {iso(series.times[0])} to {iso(series.times[-1])}."
         )
-    check_prices(symbol, series.values[:stop, :4][-1000:])
-    return Market(series[:stop], first, symbol, terms, notes=tuple(frame.attrs["notes"]))
+    notes = tuple(frame.attrs["notes"])
+    if (digits := check_prices(symbol, series.values[:stop, :4][-1000:])) != symbol.digits:
+        series = replace(series, spread=series.spread * 10.0 ** (symbol.digits - digits))
+        notes += (f"The bars have {digits} digits; points here are {symbol.name}'s, of {symbol.point:g}.",)
+    return Market(series[:stop], first, symbol, terms, notes=notes)
 
 
 def _symbol(terms: Terms, source: str, expected: Symbol | None) -> Symbol:

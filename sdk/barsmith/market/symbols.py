@@ -129,12 +129,12 @@ def find_symbol(name: str) -> Symbol:
     )
 
 
-def check_prices(symbol: Symbol, prices: NDArray[np.float64]) -> None:
-    """Refuse bars that cannot be this symbol's. Feeds differ by a digit, and some do not round at all."""
+def check_prices(symbol: Symbol, prices: NDArray[np.float64]) -> int:
+    """The bars' digits, unless they cannot be this symbol's. Feeds differ by one, and some do not round."""
     sample = prices.ravel()[-4000:]
     exact = (d for d in range(9) if np.allclose(sample, sample.round(d), rtol=1e-12, atol=0))
-    digits = next(exact, None)
-    if digits is not None and abs(digits - symbol.digits) > 1 and len(np.unique(sample)) > 50:
+    digits = next(exact, symbol.digits) if len(np.unique(sample)) > 50 else symbol.digits
+    if abs(digits - symbol.digits) > 1:
         raise InputError(
             f"These bars have {digits} digits but {symbol.name} has {symbol.digits}: "
             "check --symbol, or describe your broker's symbol in a TOML file."
@@ -142,3 +142,4 @@ def check_prices(symbol: Symbol, prices: NDArray[np.float64]) -> None:
     known, lowest, highest = BUILT_IN.get(symbol.name, (None, 0, 0))
     if known == symbol and not lowest <= (price := float(np.median(sample))) <= highest:
         raise InputError(f"Prices near {price:g} cannot be {symbol.name}: check --symbol.")
+    return digits

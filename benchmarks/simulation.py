@@ -1,0 +1,83 @@
+"""Account steps per second beside vectorbt, and a backtest with the policy in the loop beside gym-mtsim.
+
+Both use 3,591 simulated hourly bars. The first trades 500 accounts with random positions and stops, and gives
+each one's equity at every bar. The second runs a TD3 artifact of eight members, from bars in memory.
+"""
+
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import barsmith
+from barsmith.evaluate.trading import decisions_of, trade
+from barsmith.learn import validation
+from barsmith.sim import Simulator
+from benchmarks.harness import Row, conclude, interleave, options, peer_python, worker
+
+BARS, ACCOUNTS, WINDOW = 3591, 500, 256
+
+
+def per_second(steps: int, run: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    run()
+    return steps / (time.perf_counter() - began)
+
+
+def main() -> None:
+    args = options(__doc__).parse_args()
+    vectorbt = peer_python("vectorbt", ["vectorbt"])
+    mtsim = peer_python("mtsim", ["gym-mtsim", "pandas==2.0.3", "numpy<2", "onnxruntime"])
+    bars = barsmith.simulated_bars(WINDOW + BARS)
+    market = barsmith.open_market(bars, deposit=1e6).warmed_up(WINDOW)
+    sides = np.random.default_rng(0).integers(-1, 2, (ACCOUNTS, BARS // 10 + 1)).repeat(10, axis=1)[:, :BARS]
+    orders = np.empty((ACCOUNTS, BARS, 6))
+    orders[:] = [0, 0.0044, 0.0022] * 2
+    orders[..., 0], orders[..., 3] = 0.1 * (sides > 0), 0.1 * (sides < 0)
+
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["BARSMITH_HOME"] = folder
+        validation.NEAR_THE_BEST = (
+            np.inf
+        )  # all eight members, the slowest artifact that the defaults can give
+        model = barsmith.train(
+            "td3", bars, name="m", steps=500, settings={"min_evidence": -1e9}, progress=False
+        )
+        Path(folder, "model.onnx").write_bytes(model.content)
+        case = {"bars": market.bars.values, "times": market.bars.times, "limits": market.limits()}
+        np.savez(Path(folder, "case.npz"), first=WINDOW, sides=sides, **case)
+        with (
+            worker(vectorbt, "simulators.py", "vectorbt", folder) as ask_vectorbt,
+            worker(mtsim, "simulators.py", "mtsim", folder) as ask_mtsim,
+        ):
+            contenders = {
+                "steps": partial(
+                    per_second, ACCOUNTS * BARS, lambda: Simulator(market, [WINDOW] * ACCOUNTS).replay(orders)
+                ),
+                "vectorbt": partial(ask_vectorbt, ""),
+                "loop": partial(per_second, BARS, lambda: trade(market, decisions_of(model, market))),
+                "backtest": partial(per_second, BARS, lambda: barsmith.backtest(model, market)),
+                "mtsim": partial(ask_mtsim, ""),
+            }
+            interleave(contenders, 1)
+            figures = interleave(contenders, args.rounds)
+    rows = [
+        Row("500 accounts, against vectorbt", "steps/s", figures["steps"], figures["vectorbt"], 3),
+        Row("Policy in the loop, against gym-mtsim", "bars/s", figures["loop"], figures["mtsim"], 3),
+        Row(
+            "The same with figures, baselines and verdict",
+            "bars/s",
+            figures["backtest"],
+            figures["mtsim"],
+            None,
+        ),
+    ]
+    conclude(rows, args.check)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,127 @@
+import json
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from barsmith import BarsmithError, InputError, Registry, load
+from barsmith.artifact import packing, registry
+from barsmith.errors import CorruptError, NotFoundError
+
+
+def another(model, name="rule"):
+    return Registry().publish(
+        name, {"model.onnx": model.content}, model.card, model.version.manifest.provenance
+    )
+
+
+def test_versions_count_up_and_none_goes_live_by_itself(rule):
+    assert (
+        str(another(rule))
+        == str(Registry().resolve("rule"))
+        == str(Registry().resolve("rule@latest"))
+        == "rule@2"
+    )
+    with pytest.raises(NotFoundError, match="alias 'live'"):
+        Registry().resolve("rule@live")
+
+
+def test_rollback_undoes_promotions_one_by_one(rule, cli):
+    for version in (rule.version, another(rule), another(rule)):
+        Registry().promote(version)
+    assert [json.loads(cli("models", "rollback", "rule", "--json").stdout)["version"] for _ in range(2)] == [
+        2,
+        1,
+    ]
+    assert "no earlier version" in cli("models", "rollback", "rule").stderr
+    assert Registry().aliases("rule") == {"live": 1}
+
+
+def test_the_manifest_says_what_it_saw_and_what_made_it(rule, cli):
+    shown = json.loads(cli("models", "show", "rule@1", "--json").stdout)
+    assert shown["format"] == shown["card"]["format"] == 1
+    assert shown["card"]["seen"] == [{"start": "2020-01-20T14:00:00Z", "end": "2020-03-03T14:00:00Z"}]
+    assert len(shown["provenance"]["data"]["sha256"]) == len(shown["files"]["model.onnx"]) == 64
+    assert {"barsmith", "torch", "onnxruntime"} <= shown["provenance"]["packages"].keys()
+    assert "rule@1" in cli("models", "list").stdout
+
+
+def test_publishers_at_once_get_different_versions(rule):
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(pool.map(lambda _: another(rule).number, range(8))) == list(range(2, 10))
+
+
+def test_a_failed_publication_leaves_nothing(rule, monkeypatch):
+    write = registry.write_atomically
+
+    def full_disk(path, content):
+        if path.name == "manifest.json":
+            raise OSError("No space left on device")
+        write(path, content)
+
+    monkeypatch.setattr(registry, "write_atomically", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        another(rule)
+    assert [path.name for path in rule.version.folder.parent.iterdir() if path.is_dir()] == ["1"]
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "message"),
+    [
+        ("model.onnx", lambda content: content[:-1], "no longer matches its hash"),
+        ("manifest.json", lambda content: content[:50], "is damaged"),
+        ("manifest.json", lambda content: content.replace(b'"H1"', b'"M5"'), "no longer describes"),
+        ("manifest.json", lambda content: content.replace(b'"format": 1', b'"format": 2'), "newer Barsmith"),
+    ],
+)
+def test_damage_is_found_and_hides_no_other_version(rule, cli, file, change, message):
+    another(rule)
+    path = rule.version.folder / file
+    path.write_bytes(change(path.read_bytes()))
+    result = cli("models", "verify")
+    assert result.exit_code == 1 and message in result.stderr
+    assert cli("models", "verify", "rule@2").exit_code == cli("models", "list").exit_code == 0
+
+
+def test_pack_and_unpack_move_a_version_whole(rule, cli, tmp_path, monkeypatch):
+    packed = another(rule).manifest
+    assert cli("models", "pack", "rule@2", "--out", file := tmp_path / "rule.zip").exit_code == 0
+    monkeypatch.setenv("BARSMITH_HOME", str(tmp_path / "elsewhere"))
+    assert [cli("models", "unpack", file).stdout for _ in range(2)] == ["Unpacked as rule@2.\n"] * 2
+    assert load("rule@2").content == rule.content
+    assert load("rule@2").version.manifest == packed
+
+
+def test_a_damaged_pack_adds_nothing(rule, tmp_path):
+    packing.pack(rule.version, whole := tmp_path / "whole.zip")
+    (cut := tmp_path / "cut.zip").write_bytes(whole.read_bytes()[:-40])
+    with zipfile.ZipFile(swapped := tmp_path / "swapped.zip", "w") as archive:
+        archive.write(rule.version.folder / "manifest.json", "manifest.json")
+        archive.writestr("model.onnx", b"something else")
+    for file in (cut, swapped):
+        with pytest.raises(CorruptError):
+            packing.unpack(file, "copy")
+    assert Registry().names() == ["rule"]
+
+
+@pytest.mark.parametrize(
+    "name", ["", "../up", "a/b", "a@1", "CON", "nul.txt", "end.", "a b", "x" * 65, "RULE"]
+)
+def test_names_that_would_not_be_safe_folders_are_refused(rule, name):
+    with pytest.raises(InputError):
+        another(rule, name)
+
+
+@settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.tuples(st.sampled_from(["rule", "rule@", ""]), st.text("rule@latest019./\\² ", max_size=8)).map(
+        "".join
+    )
+)
+def test_any_reference_resolves_or_is_refused(rule, reference):
+    try:
+        assert Registry().resolve(reference) == rule.version
+    except BarsmithError:
+        assert reference not in ("rule", "rule@1", "rule@latest")

@@ -1,0 +1,111 @@
+"""One contract for every built-in, and proof that the contract can fail."""
+
+import os
+import subprocess
+from itertools import count
+
+import numpy as np
+import pytest
+import torch
+
+import barsmith
+from barsmith.artifact.parity import disagreement, sample_inputs
+from barsmith.errors import PluginError
+from barsmith.learn import Trainer
+from barsmith.learn.loop import Loop
+from barsmith.plugins import Part, catalog
+from barsmith.policy import Feature, Observing
+from barsmith.signature import Outputs
+from barsmith.testing import check_trainer
+
+OLD_PYTHON = os.environ.get("BARSMITH_OLD_ONNXRUNTIME")
+RUN_OLD = """
+import sys, numpy, onnxruntime
+assert onnxruntime.__version__.startswith("1.15.")
+session = onnxruntime.InferenceSession("model.onnx", providers=["CPUExecutionProvider"])
+numpy.savez("outputs.npz", *session.run(None, dict(numpy.load("inputs.npz"))))
+"""
+BUILT_IN = [
+    name
+    for name, part in catalog().parts("trainer").items()
+    if catalog().plugins[part.plugin].version.startswith("barsmith ")
+]
+
+
+@pytest.mark.parametrize("algorithm", BUILT_IN)
+def test_a_built_in_keeps_the_contract_and_agrees_on_onnxruntime_1_15(algorithm, bars, tmp_path):
+    model = check_trainer(algorithm)
+    if not OLD_PYTHON:
+        pytest.skip(
+            "the contract holds; set BARSMITH_OLD_ONNXRUNTIME to a Python with onnxruntime 1.15 for the rest"
+        )
+    inputs = sample_inputs(model.open_market(bars), model.card.window, 16, 64)
+    (tmp_path / "model.onnx").write_bytes(model.content)
+    np.savez(tmp_path / "inputs.npz", **inputs._asdict())
+    subprocess.run([OLD_PYTHON, "-c", RUN_OLD], cwd=tmp_path, check=True)
+    with np.load(tmp_path / "outputs.npz") as old:
+        assert old["arr_2"][:, 0].any()
+        assert disagreement(model.run(inputs), Outputs(*old.values())) is None
+
+
+@pytest.fixture
+def offer(monkeypatch):
+    return lambda kind, target: monkeypatch.setitem(
+        catalog()._parts[kind], "mine", Part(kind, "mine", "barsmith", target, None, "")
+    )
+
+
+def test_a_trainer_with_its_own_randomness_fails(offer):
+    seeds = count()
+
+    class Unseeded(Trainer):
+        def train(self, session):
+            torch.manual_seed(next(seeds))
+            return Observing(session.observer, torch.nn.Linear(session.observer.layout.width, 1))
+
+    offer("trainer", Unseeded)
+    with pytest.raises(AssertionError, match="not deterministic"):
+        check_trainer("mine")
+
+
+def test_a_checkpoint_that_forgets_the_optimizer_fails(monkeypatch):
+    monkeypatch.setattr("barsmith.learn.optimizer.Optimizer.load", lambda self, state: None)
+    with pytest.raises(AssertionError, match="does not resume"):
+        check_trainer("td3", settings={"members": 1})
+
+
+@pytest.mark.parametrize(
+    ("forward", "message"),
+    [
+        (lambda self, bars: bars.close.roll(-1, 1) - bars.close, "'mine' peeks at a later bar"),
+        (lambda self, bars: bars.volume - bars.volume.mean(1, keepdim=True), "'mine' peeks at a later bar"),
+        (
+            lambda self, bars: (bars.close - bars.open).log(),
+            "'mine' is NaN or infinite by the bar at 2020-01",
+        ),
+        (lambda self, bars: bars.close[:, -1], r"'mine' returns the shape \[\d+\]"),
+        (lambda self, bars: bars.close.cummax(1).values, "cannot be exported.*cummax"),
+    ],
+)
+def test_a_bad_feature_is_named_before_training_starts(offer, bars, monkeypatch, forward, message):
+    offer("feature", type("Mine", (Feature,), {"forward": forward}))
+    monkeypatch.delattr(Loop, "fit")
+    with pytest.raises((PluginError, barsmith.TrainingError), match=message):
+        barsmith.train("td3", bars, name="m", settings={"features": "candle,mine"}, progress=False)
+
+
+def test_an_encoder_that_cannot_be_exported_is_refused_before_training_starts(
+    offer, bars, monkeypatch, capfd
+):
+    class Spectrum(torch.nn.Module):
+        def __init__(self, config, layout):
+            super().__init__()
+
+        def forward(self, observation):
+            return torch.fft.rfft(observation).abs()
+
+    offer("encoder", Spectrum)
+    monkeypatch.delattr(Loop, "fit")
+    with pytest.raises(barsmith.TrainingError, match=r"cannot be exported.*fft_rfft"):
+        barsmith.train("td3", bars, name="m", encoder="mine", progress=False)
+    assert capfd.readouterr() == ("", "")
