@@ -19,6 +19,13 @@ ROWS = (  # our measure, the peer's, the name, the unit and the target
     ("many_callers", "many_callers", "64 callers, distinct windows; Triton", "decisions/s", 4),
     ("many_callers", "coalesced_by_hand", "the same; Triton's client coalesced by hand", "decisions/s", 1),
     (
+        "many_callers",
+        "ready_made_batches",
+        "the same; Triton sent ready-made batches of 32",
+        "decisions/s",
+        None,
+    ),
+    (
         "accounts_in_one_call",
         "accounts_in_batches",
         "1,000 accounts on 10 windows; Triton, client-side batches",

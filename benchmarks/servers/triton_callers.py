@@ -97,6 +97,37 @@ async def as_coroutines(size):
         return next(numbers) * size / (time.perf_counter() - began)
 
 
+async def through_a_coalescer(size=32):
+    """64 callers, each with its own window, whose calls a few senders stack and share out."""
+
+    async def sender():
+        while True:
+            calls = [await waiting.get()]
+            calls += [waiting.get_nowait() for _ in range(min(size - 1, waiting.qsize()))]
+            *columns, replies = zip(*calls, strict=True)
+            result = await client.infer(
+                "rows", tensors(dict(zip(PER_ROW, map(np.array, columns), strict=True)))
+            )
+            for reply, orders in zip(replies, result.as_numpy("orders"), strict=True):
+                reply.set_result(orders)
+
+    async def caller():
+        while time.perf_counter() < began + SECONDS:
+            row, reply = next(numbers) % len(EXPECTED), loop.create_future()
+            waiting.put_nowait((*(DATA[name][row] for name in PER_ROW), reply))
+            await reply
+
+    async with aio.InferenceServerClient(ADDRESS) as client, asyncio.TaskGroup() as tasks:
+        await client.infer("rows", rows(0))
+        waiting, loop = asyncio.Queue(), asyncio.get_running_loop()
+        senders = [tasks.create_task(sender()) for _ in range(64 // size)]
+        numbers, began = count(), time.perf_counter()
+        await asyncio.gather(*(caller() for _ in range(64)))
+        for one in senders:
+            one.cancel()
+        return next(numbers) / (time.perf_counter() - began)
+
+
 def agrees():
     with Stream() as stream:
         return float(np.allclose(stream.call(rows(0, 64)), EXPECTED[:64]))
@@ -113,6 +144,10 @@ def many_callers():
 
 
 def coalesced_by_hand():
+    return asyncio.run(through_a_coalescer())
+
+
+def ready_made_batches():
     return max(on_a_stream(32), asyncio.run(as_coroutines(32)))
 
 
