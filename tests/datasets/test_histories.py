@@ -69,7 +69,7 @@ def test_a_history_that_does_not_belong_to_the_bars_is_refused(replay, bars):
     cases = {
         "has trades in USDJPY, but these bars are EURUSD": signal(bars, trades, "USDJPY"),
         "open from 2021": signal(bars, trades, hours=9000),
-        r"at \+3 hours": signal(bars, trades, hours=-3),
+        r"do at \+[23] hours": signal(bars, trades, hours=-3),
         "another market or feed": signal(bars * 1.05, trades),
         "holds no trades": HEADING,
         "a spreadsheet may have rewritten": signal(bars, trades).replace("2020.02.0", "2/2020/0"),

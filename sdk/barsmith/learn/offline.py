@@ -82,7 +82,7 @@ def _put_on_record(session: "Session", dataset: Dataset, used: int) -> None:
     facts = {"sha256": dataset.digest, "transitions": len(dataset), "trained_on": used}
     if (before := session.run.load("dataset")) and before[1]["sha256"] != dataset.digest:
         raise InputError(f"{dataset.name} has changed since this run began; train again without --resume.")
-    session.run.save("dataset", {}, facts)
+    session.run.save("dataset", {}, {"step": 0, "sha256": dataset.digest})
     session.report["dataset"] = facts | dataset.header.model_dump(mode="json", include={"origins"})
     session.note(f"{used:,} of the {len(dataset):,} transitions in {dataset.name} lie in the training bars.")
     ours = costs_of(session.market)

@@ -1,0 +1,114 @@
+"""SPOT and TD3 on a narrow dataset of the classic pendulum, where actions change what happens next.
+
+The trainers are those of `barsmith train`, with the position as the torque. Each member's last weights count.
+"""
+
+import argparse
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from barsmith import open_market, simulated_bars
+from barsmith.learn import Session, Transitions
+from barsmith.learn.devices import pick_device
+from barsmith.learn.offline import respelled
+from barsmith.learn.recipe import Recipe
+from barsmith.policy import ACCOUNT_SIZE, action_for
+
+STEPS, EPISODES, NOISE, GAMMA = 200, 100, 0.1, 0.98
+SETTINGS = {
+    "members": 5,
+    "hidden": "64,64",
+    "gamma": GAMMA,
+    "normalize_q": True,
+    "critic_learning_rate": 1e-3,
+}
+SETTINGS |= {"sparsity": 0, "risk_aversion": 0, "sizing.max_stop": 2, "min_evidence": 0}
+
+
+def swing(policy: Callable[[Tensor], Tensor], seed: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Pendulum-v1's dynamics: states, torques from -1 to 1 and rewards, each as [steps, episodes, ...]."""
+    starts = torch.rand(2, EPISODES, generator=torch.Generator().manual_seed(seed)) * 2 - 1
+    angle, speed, steps = starts[0] * torch.pi, starts[1], []
+    for _ in range(STEPS + 1):
+        state = torch.stack([angle.cos(), angle.sin(), speed / 4], dim=1)
+        torque = policy(state).clamp(-1, 1)
+        cost = torch.atan2(angle.sin(), angle.cos()) ** 2 + 0.1 * speed**2 + 0.004 * torque**2
+        speed = (speed + 0.05 * (15 * angle.sin() + 6 * torque)).clamp(-8, 8)
+        angle = angle + 0.05 * speed
+        steps.append((state, torque, -cost))
+    states, torques, rewards = map(torch.stack, zip(*steps, strict=True))
+    return states, torques[:-1], rewards[:-1]
+
+
+def middling(state: Tensor) -> Tensor:
+    """Swings up slowly, and catches the pendulum at the top."""
+    height, angle, speed = state[:, 0], torch.atan2(state[:, 1], state[:, 0]), 4 * state[:, 2]
+    lacking = 15 * (1 - height) - speed**2 / 2
+    torque = torch.where(height > 0.95, -5 * angle - speed, 0.3 * (speed * lacking).tanh())
+    return torque.clamp(-1, 1) + NOISE * torch.randn(len(state))
+
+
+class PendulumSession(Session):
+    reward_unit = 10.0
+
+    def log(self) -> None:
+        states, torques, rewards = swing(middling, seed=0)
+        self.states = states.flatten(0, 1).to(self.device)
+        data = self.experience = Transitions(self.states, torques.numel(), self.config.batch_size)
+        data.rows[:] = torch.arange(len(data)) + torch.tensor([[0], [EPISODES]])
+        actions = torch.from_numpy(
+            respelled(action_for(torques.flatten(), 0, 0).numpy(), np.random.default_rng(0))
+        )
+        account = torch.zeros(len(data), ACCOUNT_SIZE)
+        data.values[:] = torch.cat([account, actions, rewards.reshape(-1, 1), account, account[:, :1] + 1], 1)
+
+    def encoder(self) -> tuple[nn.Module, int]:
+        return nn.Identity(), 3
+
+    def evidence(self, population: Any) -> Any:
+        return np.zeros(len(population))
+
+    def export(self, policy: Any) -> Any:
+        return None
+
+
+@torch.no_grad()
+def judged(agent: Any) -> tuple[float, float, float]:
+    """The mean return of fresh episodes; Q at their start, and the discounted return that followed."""
+    account = torch.zeros(EPISODES, ACCOUNT_SIZE)
+    states, _, rewards = swing(lambda state: agent.decide(state, account)[:, ::3].diff()[:, 0] / -2, seed=1)
+    value = (
+        agent.target.critics(states[0], account, agent.decide(states[0], account)).mean() * agent.reward_unit
+    )
+    return float(rewards.sum(0).mean()), float(value), float((GAMMA ** torch.arange(STEPS) @ rewards).mean())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--variant", action="append", metavar="'KEY=VALUE ...'", help="settings to compare")
+    parser.add_argument("--steps", type=int, default=20_000)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--device", default="auto")
+    args = parser.parse_args()
+    torch.manual_seed(args.seed)
+    print("| Policy | Mean return | Range | Q | Real return | Mean gap |\n" + "|---" * 6 + "|")
+    print(f"| the logged policy | {swing(middling, seed=1)[2].sum(0).mean():.0f} | | | | |")
+    for variant in args.variant or ["algorithm=td3", ""]:
+        settings = SETTINGS | dict(pair.split("=") for pair in variant.split())
+        algorithm = settings.pop("algorithm", "spot")
+        recipe = Recipe.resolve(algorithm, settings, seed=args.seed, steps=args.steps, dataset="pendulum")
+        session = PendulumSession(recipe, open_market(simulated_bars(1000)), pick_device(args.device))
+        torch.manual_seed(args.seed)
+        session.log()
+        members = recipe.trainer.build().train(session).members
+        total, value, real = np.array([judged(member.cpu()) for member in members]).T
+        cells = f"{total.mean():.0f} | {total.min():.0f}, {total.max():.0f} | {value.mean():.0f} | {real.mean():.0f}"
+        print(f"| {variant or 'spot'} | {cells} | {abs(value - real).mean():.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
