@@ -45,8 +45,9 @@ def mtsim(case, folder):
     bars, times, first, limits = case["bars"], case["times"], int(case["first"]), case["limits"][None]
     simulator = MtSimulator(unit="USD", balance=1e6, leverage=100, stop_out_level=0.5, hedge=False)
     simulator.symbols_info["EURUSD"] = SimpleNamespace(
-        name="EURUSD", market="Forex", currency_margin="EUR", currency_profit="USD", currencies=("EUR", "USD"),
-        trade_contract_size=100_000, margin_rate=1.0, volume_min=0.01, volume_max=500, volume_step=0.01,
+        name="EURUSD", market="Forex", currency_margin="EUR", currency_profit="USD",
+        currencies=("EUR", "USD"), trade_contract_size=100_000, margin_rate=1.0,
+        volume_min=0.01, volume_max=500, volume_step=0.01,
     )  # fmt: skip
     index = pd.to_datetime(times, unit="s", utc=True)
     simulator.symbols_data["EURUSD"] = pd.DataFrame(bars, index, ["Open", "High", "Low", "Close", "Volume"])

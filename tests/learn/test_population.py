@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
@@ -62,7 +64,10 @@ def test_td3_delays_the_actor_and_moves_targets_softly(td3):
         step(number)
         states.append(population.state())
     actor, critic = "actor.layers.0.weight", "critics.layers.weights.0"
-    moved = lambda name: [not torch.equal(a[name], b[name]) for a, b in zip(states, states[1:], strict=False)]  # noqa: E731
+
+    def moved(name):
+        return [not torch.equal(a[name], b[name]) for a, b in pairwise(states)]
+
     assert moved(f"live.{critic}") == [True, True]
     assert moved(f"live.{actor}") == moved(f"target.{critic}") == [False, True]
     torch.testing.assert_close(

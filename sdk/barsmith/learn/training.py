@@ -120,8 +120,8 @@ def _mention_small_deposit(session: Session) -> None:
     largest = float(full_position(market, session.sizing, session.scales[-1:])[0])
     if largest < 4 * market.symbol.min_lot:
         session.note(
-            f"With {market.terms.deposit:,.0f} {market.terms.currency}, a full position is only {largest:.3f} "
-            "lots: the smallest lot will often risk too much, and the strategy then stays flat."
+            f"With {market.terms.deposit:,.0f} {market.terms.currency}, a full position is only "
+            f"{largest:.3f} lots: the smallest lot will often risk too much, and the strategy then stays flat."
         )
 
 

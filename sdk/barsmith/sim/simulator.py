@@ -1,5 +1,8 @@
 """Accounts that trade one market in lockstep. Collection, training, validation and backtests all use it."""
 
+import math
+import os
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +19,8 @@ if TYPE_CHECKING:
 
 Array = NDArray[np.float64]
 MOST_DEALS_A_BAR = 6  # on average: each side opens once, closes that later, and closes a part
+STEPS_A_TASK = 50_000
+NOT_FINITE = "The strategy gave an order that is not a finite number."
 NO_LOG = np.empty(0, records.DEAL)
 
 
@@ -100,11 +105,23 @@ class Simulator:
 
     def replay(self, orders: Array) -> Array:
         """Trade `orders[account, bar]` in parallel. Returns equity at each close; `accounts` is not kept."""
-        orders = _checked(orders, (len(self._state), orders.shape[1]))
+        orders = _shaped(orders, (len(self._state), orders.shape[1]))
         if (self.bar + orders.shape[1] > len(self._tape)).any():
             raise InputError("There are more orders than bars left in the market.")
         at_close = np.empty(orders.shape[:2])
-        replay_all(self._state, self._rules, self._tape, orders, self._log, at_close)
+
+        def replay(rows: slice) -> bool:
+            return bool(
+                replay_all(
+                    self._state[rows], self._rules, self._tape, orders[rows], self._log, at_close[rows]
+                )
+            )
+
+        # Plain threads: numba's own would share OpenMP with torch, and change how many threads it uses.
+        each = max(1, STEPS_A_TASK // max(1, orders.shape[1]))
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            if not all(pool.map(replay, (slice(k, k + each) for k in range(0, len(orders), each)))):
+                raise InputError(NOT_FINITE)
         return at_close
 
     def deals(self) -> "pd.DataFrame":
@@ -126,10 +143,15 @@ class Simulator:
         )
 
 
-def _checked(orders: Array, rows: tuple[int, ...]) -> Array:
+def _shaped(orders: Array, rows: tuple[int, ...]) -> Array:
     orders = np.ascontiguousarray(orders, np.float64)
     if orders.shape != (*rows, len(ORDER_COLUMNS)):
         raise InputError(f"Orders have the shape {orders.shape}, not {(*rows, len(ORDER_COLUMNS))}.")
-    if not np.isfinite(orders.sum()):
-        raise InputError("The strategy gave an order that is not a finite number.")
+    return orders
+
+
+def _checked(orders: Array, rows: tuple[int, ...]) -> Array:
+    orders = _shaped(orders, rows)
+    if not math.isfinite(orders.sum()):
+        raise InputError(NOT_FINITE)
     return orders

@@ -1,8 +1,7 @@
 """One bar in an account's life: orders at the open, stops inside the bar, then the next open."""
 
+import math
 from typing import Any
-
-from numba import njit, prange
 
 from barsmith.sim.ledger import (
     Record,
@@ -31,8 +30,9 @@ def step(account: Record, rules: Record, tape: Any, orders: Any, support: float,
     account.bar += 1
     if account.bar < len(tape):
         bar = tape[account.bar]
-        charge_swap(account, rules, bar)
-        _move(account, rules, bar, bar.open, bar.open, bar.spread, True, log)
+        if account.count[BUY] or account.count[SELL]:
+            charge_swap(account, rules, bar)
+            _move(account, rules, bar, bar.open, bar.open, bar.spread, True, log)
     return float(at_close)
 
 
@@ -55,6 +55,8 @@ def _trade(account: Record, rules: Record, bar: Record, orders: Any, support: fl
     limits = (rules.point, rules.min_lot, rules.max_lot, rules.lot_step, rules.stops_level)
     first = BUY if lots[BUY] < account.held[BUY] else SELL  # close before opening
     for side in (first, 1 - first):
+        if lots[side] == 0 and account.count[side] == 0:
+            continue
         room = affordable - account.held[side] if may_open and account.count[side] < MAX_POSITIONS else 0.0
         target = (lots[side], orders[3 * side + 1], orders[3 * side + 2])
         held = (account.held[side], account.take[side], account.stop[side])
@@ -127,14 +129,13 @@ def step_through_rollover(accounts: Any, rules: Any, tape: Any, orders: Any, log
         observe(account, rules[0], bar, bar.open, seen[index])
 
 
-@njit(cache=True, parallel=True)
-def replay_all(accounts: Any, rules: Any, tape: Any, orders: Any, log: Any, at_close: Any) -> None:
-    """Whole episodes whose orders are known in advance, side by side."""
-    for index in prange(len(accounts)):
-        _replay(accounts[index], rules[0], tape, orders[index], log, at_close[index])
-
-
 @compiled
-def _replay(account: Record, rules: Record, tape: Any, orders: Any, log: Any, at_close: Any) -> None:
-    for row in range(len(orders)):
-        at_close[row] = step(account, rules, tape, orders[row], 1.0, log)
+def replay_all(accounts: Any, rules: Any, tape: Any, orders: Any, log: Any, at_close: Any) -> bool:
+    """Whole episodes whose orders are known in advance. False if an order is not a finite number."""
+    for index in range(len(accounts)):
+        for row in range(orders.shape[1]):
+            order = orders[index, row]
+            if not math.isfinite(order[0] + order[1] + order[2] + order[3] + order[4] + order[5]):
+                return False
+            at_close[index, row] = step(accounts[index], rules[0], tape, order, 1.0, log)
+    return True
