@@ -55,17 +55,11 @@ class MSFformerAgent(TD3Agent):
         self.target = deepcopy(self.live).requires_grad_(False)
         self.profitable, self.sampling = profitable, Noise()
 
-    def actor_loss(self, batch: Batch) -> Tensor:
-        config, live = self.config, self.live
-        market = live.encoder(batch.observation).detach()
-        mean = live.choose(batch.observation, market, batch.account)
-        log_deviation: Any = live.actor.log_deviation
-        drawn = (mean + log_deviation.exp() * self.sampling.normal(*mean.shape)).clamp(-1, 1)
-        value, exposure = live.critics.first(market, batch.account, drawn)
-        gain = (value - config.risk_aversion * exposure.square()).mean()
-        if config.normalize_q:
-            gain = gain / value.detach().abs().mean()
-        surprise = (((batch.action - mean) / log_deviation.exp()).square() / 2 + log_deviation).mean(1)
-        worth = self.profitable[batch.index]
-        loss = config.cloning * (worth * surprise).sum() / worth.sum().clamp(min=1) - gain
-        return loss if self.regularizer is None else loss + self.regularizer(batch, mean)
+    def actor_objective(self, batch: Batch, market: Tensor, action: Tensor) -> Tensor:
+        """The critics judge a draw around `action`, and profitable episodes' actions are made likelier."""
+        log_deviation: Any = self.live.actor.log_deviation
+        deviation, copied = log_deviation.exp(), self.profitable[batch.index]
+        drawn = (action + deviation * self.sampling.normal(*action.shape)).clamp(-1, 1)
+        surprise = (((batch.action - action) / deviation).square() / 2 + log_deviation).mean(1)
+        cloning = (copied * surprise).sum() / copied.sum().clamp(min=1)
+        return super().actor_objective(batch, market, drawn) + self.config.cloning * cloning
