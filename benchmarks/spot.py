@@ -100,7 +100,7 @@ def _earnings(gains: Any, years: float, reference: float) -> tuple[float, float]
 
 
 def offline(seed: int, trader: str, variant: str, steps: int | None, device: str) -> list[list[float]]:
-    """For each of five members: capture, yearly profit, mean Q and the mean discounted return that followed."""
+    """For each member: capture, yearly profit, mean Q and the mean discounted return that followed."""
     settings = {"members": 5} | dict(pair.split("=") for pair in variant.split())
     with planted(seed) as (file, reference):
         logged(file, trader, end=SPLIT)

@@ -106,7 +106,8 @@ def main() -> None:
         session.log()
         members = recipe.trainer.build().train(session).members
         total, value, real = np.array([judged(member.cpu()) for member in members]).T
-        cells = f"{total.mean():.0f} | {total.min():.0f}, {total.max():.0f} | {value.mean():.0f} | {real.mean():.0f}"
+        cells = f"{total.mean():.0f} | {total.min():.0f}, {total.max():.0f}"
+        cells += f" | {value.mean():.0f} | {real.mean():.0f}"
         print(f"| {variant or 'spot'} | {cells} | {abs(value - real).mean():.0f} |", flush=True)
 
 

@@ -71,18 +71,28 @@ class Density(Learner):
     def surprise(
         self, market: Tensor, account: Tensor, action: Tensor, noise: Tensor | None = None
     ) -> Tensor:
-        """[batch]: the negative evidence lower bound, from one latent sample or else the latent's mean."""
+        """[batch]: the negative evidence lower bound, from one sample of the latent.
+
+        Without `noise` it takes two fixed ones. The mean alone would decode well even between two clusters.
+        """
         meant = meaning(action, self.both_sides)
         mean, log_deviation = self.posterior(market, account, meant)
         deviation = log_deviation.exp()
-        latent = mean if noise is None else mean + deviation * noise
-        error = self.decoder(torch.cat([market, account, latent], dim=1)) - meant
+
+        def error(latent: Tensor) -> Tensor:
+            missed: Tensor = self.decoder(torch.cat([market, account, latent], dim=1)) - meant
+            return (missed * missed).mean(1)
+
         divergence = (mean * mean + deviation * deviation - 1) / 2 - log_deviation
-        return (error * error).mean(1) + self.config.beta * divergence.mean(1)  # type: ignore[no-any-return]
+        if noise is None:
+            return (
+                error(mean + deviation) + error(mean - deviation)
+            ) / 2 + self.config.beta * divergence.mean(1)
+        return error(mean + deviation * noise) + self.config.beta * divergence.mean(1)
 
     @torch.no_grad()
-    def judge(self, choices: Choices, noise: Tensor | None = None) -> Tensor:
-        return self.surprise(self.market(choices.observation), choices.account, choices.action, noise)
+    def judge(self, choices: Choices) -> Tensor:
+        return self.surprise(self.market(choices.observation), choices.account, choices.action)
 
 
 class Behaviour(Data):
@@ -110,12 +120,10 @@ def density_stage(
     config: PenaltyConfig, session: Session, data: Behaviour, name: str, steps: int
 ) -> Stage[Density]:
     width, both_sides = session.states.shape[1], session.config.sizing.both_sides
-    sparsity, same_noise = SPARSITY / session.training_rows**0.5, torch.Generator()
+    sparsity = SPARSITY / session.training_rows**0.5
 
     def score(population: Population[Density]) -> Tensor:
-        density, held_out = population.first, data.held_out
-        noise = torch.randn(len(held_out.action), density.latent_size, generator=same_noise.manual_seed(0))
-        return -density.judge(held_out, noise.to(session.device)).mean()[None]
+        return -population.first.judge(data.held_out).mean()[None]
 
     return Stage(
         name, lambda _: Density(config, width, both_sides, sparsity), data, steps, score, continues=STAGE

@@ -31,6 +31,8 @@ class DensityPenalty(Regularizer):
         density = (fit_density if refit else keep_density)(config, session, behaviour)
         self.frozen, self.noise = Frozen(density, Regime(session)), Noise()
         self.steps, self.least_share = session.steps, 1 if offline else config.cooling
+        self.warming = 0 if session.recipe.init else config.warm_up * session.steps
+        self.round_steps = session.config.round_steps
         self.weight = torch.tensor(config.weight, device=session.device)
 
     def forward(self, batch: Batch, action: Tensor) -> Tensor:
@@ -42,7 +44,9 @@ class DensityPenalty(Regularizer):
         return self.weight * surprise.mean()
 
     def begin_round(self, step: int) -> None:
-        self.weight.fill_(self.config.weight * max(self.least_share, 1 - step / self.steps))
+        """At full weight from the start, an actor stays in the nearest cluster of actions, not the best."""
+        warm = min(1, (step + self.round_steps) / max(self.warming, 1)) ** 2
+        self.weight.fill_(self.config.weight * warm * max(self.least_share, 1 - step / self.steps))
 
     def refit(self, session: Session, transitions: Transitions, name: str) -> None:
         self.frozen.density = fit_density(self.config, session, transitions, name)

@@ -11,6 +11,8 @@ from barsmith_td3.settings import TD3Config
 class PenaltyConfig(Config):
     weight: float = Field(default=0.3, ge=0)
     """The paper's lambda. At 0 the actor trains as if there were no penalty."""
+    warm_up: float = Field(default=0.1, ge=0, le=1)
+    """The share of the steps over which the weight comes in, unless --init gives a trained actor."""
     cooling: float = Field(default=0.2, ge=0, le=1)
     """Without --dataset, the weight falls over the run, but not below this share of itself."""
     threshold: float = Field(default=0, ge=0, lt=1)
@@ -50,7 +52,7 @@ class SpotConfig(TD3Config):
     cagrad: float = Field(default=0.5, ge=0, lt=1)
     """CAGrad's c: how far the update may leave the mean gradient for the sake of the worse part."""
     max_critic_error: float | None = Field(default=None, gt=0)
-    """The actor ignores critics whose running loss is above this. 1 is one bar's variance at full exposure."""
+    """The actor ignores critics whose running loss is above this; 1 is a full position's variance."""
 
 
 class NoveltyConfig(SourceConfig):

@@ -15,9 +15,9 @@ TINY = 1e-6
 
 
 def character(bars: Window, window: int) -> Tensor:
-    """[windows, 11]: volatility, trend, persistence, tails and the shape of candles, lately and overall.
+    """[windows, 11]: volatility, trend, persistence, tails and the candles' shape, lately and overall.
 
-    Observations would not do: they are scaled to hide the level of volatility, and their dates are always new.
+    Observations would not do: they hide the level of volatility, and their dates are always new.
     """
     close, ranges, lag = bars.close, bars.high - bars.low, min(8, window // 2)
     moves = close[:, 1:] - close[:, :-1]
@@ -63,7 +63,7 @@ class Gaussian(nn.Module):
 
 
 class Regime(nn.Module):
-    """How like the training bars a window is. Each fifth of them is judged by the rest, as new bars will be."""
+    """How like the training bars a window is. For the scale, each fifth of them is judged by the rest."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()

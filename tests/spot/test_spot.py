@@ -27,7 +27,11 @@ def test_two_clusters(session, dataset):
 
     def learn(weight):
         settings = {"members": 1, "regularizer.weight": weight, "regularizer.steps": 500, "risk_aversion": 0}
-        made = session(settings | {"tau": 0.1, "gamma": 0}, steps=500, dataset=dataset)
+        made = session(
+            settings | {"tau": 0.1, "gamma": 0, "round_steps": 20, "regularizer.warm_up": 0.6},
+            steps=500,
+            dataset=dataset,
+        )
         made.export, made.evidence = lambda policy: None, lambda population: [9.0]
         data, generator = Transitions(made.states, 2000, 64), torch.Generator().manual_seed(0)
         positions = torch.tensor([-0.5, 0.5]).repeat(1000) + 0.03 * torch.randn(2000, generator=generator)
@@ -41,7 +45,7 @@ def test_two_clusters(session, dataset):
             :, 0
         ].detach()
 
-    made, positions = learn(weight=10)
+    made, positions = learn(weight=30)
 
     def surprise(position):
         actions = action_for(torch.full((200,), position), 0, 0)
@@ -59,6 +63,15 @@ def test_combining_members_keeps_an_actions_meaning(both_sides):
     actions = torch.rand(500, 6, generator=torch.Generator().manual_seed(0)) * 2 - 1
     combined = Sizing(SizingConfig(both_sides=both_sides)).combine(torch.stack([actions, actions]))
     torch.testing.assert_close(meaning(combined, both_sides), meaning(actions, both_sides))
+
+
+def test_the_weight_comes_in_slowly(session, dataset):
+    penalty = session(
+        {"regularizer.weight": 1, "regularizer.steps": 1}, steps=10_000, dataset=dataset
+    ).regularizer
+    for step, weight in ((0, 1 / 16), (250, 1 / 4), (750, 1), (9750, 1)):
+        penalty.begin_round(step)
+        assert float(penalty.weight) == pytest.approx(weight)
 
 
 def test_the_weight_cools_online_only(session, dataset):

@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load
 
 import barsmith
-from barsmith.learn import restore
+from barsmith.learn import Session, nearest, restore
 from barsmith.policy import Policy, action_for
 from barsmith.sim.dataset import ACTION_COLUMNS
 from barsmith_spot.density import meaning
@@ -25,6 +25,7 @@ def _stored(bars, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("BARSMITH_HOME", str(folder))
+        patch.setattr(Session, "evidence", lambda session, population: [0.0, 0.0])  # keeps the last weights
         barsmith.publish(Buyer(), bars[:400], name="buyer")
         dataset, settings = (
             folder / "buyer.parquet",
@@ -97,10 +98,14 @@ def test_exorl_seeks_new_actions_and_those_that_a_density_finds_unlikely(spot, r
     def meanings(source, **settings):
         settings |= {"episodes": 20, "length": 40}
         dataset = barsmith.collect(source, market, out=tmp_path / "d.parquet", settings=settings)
-        return meaning(torch.from_numpy(dataset.columns(ACTION_COLUMNS)[dataset.transitions]), False)
+        meant = meaning(torch.from_numpy(dataset.columns(ACTION_COLUMNS)[dataset.transitions]), False)
+        return torch.cat([meant[1:], meant[:-1]], dim=1)  # each action, and the one that it replaced
+
+    def room(points):
+        return nearest(points, points, 5)[0].median()
 
     random, novel = meanings("random", holding=1), meanings("exorl")
-    assert len(novel.round(decimals=1).unique(dim=0)) > 1.1 * len(random.round(decimals=1).unique(dim=0))
+    assert room(novel) > 1.1 * room(random)
     assert abs(novel[:, 0].mean()) < 0.15
     assert meanings("exorl", model="spot", steering=3)[:, 0].mean() < -0.5
     with pytest.raises(barsmith.InputError, match="no weights"):

@@ -32,7 +32,7 @@ class RandomEmbedding(nn.Module):
 
 @torch.no_grad()
 def nearest(queries: Tensor, points: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The distances to each query's `count` nearest points, and their indices: [queries, count], nearest first.
+    """Distances to each query's nearest points, and their indices: [queries, count], nearest first.
 
     The search is exact, and its memory does not grow with the number of points.
     """

@@ -40,8 +40,8 @@ def offline_experience(session: "Session") -> Logged:
         first, last = market.bars.utc[market.first + np.array([0, session.training_rows - 1])]
         raise InputError(
             f"{dataset.name} runs from {iso(dataset.utc.min())} to {iso(dataset.utc.max())} UTC, so only "
-            f"{len(used)} of its transitions lie in the training bars, {iso(first)} to {iso(last)}; set --from "
-            "and --to to its period."
+            f"{len(used)} of its transitions lie in the training bars, {iso(first)} to {iso(last)}; "
+            "set --from and --to to its period."
         )
     _put_on_record(session, dataset, len(used))
     logged = Logged(session.states, len(used), session.config.batch_size)
@@ -70,7 +70,7 @@ def offline_experience(session: "Session") -> Logged:
 
 def respelled(actions: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.float64]:
     """The same orders in other numbers: only the difference of the two sizes counts, and only the larger
-    side's levels. A critic that had seen one spelling alone would offer the actor imaginary gains in the rest."""
+    side's levels. A critic that saw one spelling alone would offer imaginary gains in the rest."""
     net = (actions[:, :1] - actions[:, 3:4]) / 2
     sizes, others = np.hstack([net, -net]), rng.uniform(-1, 1, (len(actions), 2, 3))
     sides = np.where(sizes[..., None] > 0, actions.reshape(-1, 2, 3), others)

@@ -111,7 +111,8 @@ class Dataset:
         ours = self.header
         if not same_symbol(ours.symbol, symbol) or ours.timeframe != timeframe:
             raise InputError(
-                f"{self.name} was collected on {ours.symbol} {ours.timeframe}, but {other} has {symbol} {timeframe}."
+                f"{self.name} was collected on {ours.symbol} {ours.timeframe}, "
+                f"but {other} has {symbol} {timeframe}."
             )
         for key, value in ours.sizing:
             if value != getattr(sizing, key):

@@ -52,7 +52,8 @@ def read_trades(file: Path) -> list[Trade]:
         raise InputError(f"{path.name} cannot be read: {error}.") from None
     if not trades:
         raise InputError(
-            f"{path.name} holds no trades: give an MQL5 Signals CSV file, or a Strategy Tester report saved as HTML."
+            f"{path.name} holds no trades: give an MQL5 Signals CSV file, "
+            "or a Strategy Tester report saved as HTML."
         )
     return trades
 
@@ -85,7 +86,7 @@ class _Tables(HTMLParser):
 
 
 def _from_position(row: Row) -> Trade:
-    """Time, type, volume, symbol and price, then the closing time. Levels are skipped: they are the last ones set."""
+    """Time, type, volume, symbol, price, then the closing time. Its levels are the last set: hindsight."""
     closed = next((cell for cell in row[5:8] if TIME.match(cell)), None)
     opened, side = _time(row[0]), SIDES.index(row[1].lower())
     return Trade(
@@ -114,7 +115,7 @@ def _from_deals(deals: list[Row]) -> Iterator[Trade]:
 def _time(cell: str) -> int:
     if not (found := TIME.match(cell)):
         raise ValueError(
-            f"{cell[:40]!r} is not a time such as 2023.08.01 14:00:00, which a spreadsheet may have rewritten"
+            f"{cell[:40]!r} is not a time such as 2023.08.01 14:00:00; a spreadsheet may have rewritten it"
         )
     year, month, day, hour, minute, second = map(int, found.groups("0"))
     return int(datetime(year, month, day, hour, minute, second, tzinfo=UTC).timestamp())

@@ -37,7 +37,7 @@ class Replay(Source):
         self.sizes = (lots / (largest if sizing.mode == "risk" else sizing.max_lots)).clip(0, 1)
 
     def episodes(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """From the first entry to the bar after the last exit: nothing is known of the trader outside them."""
+        """From the first entry to the last exit: nothing is known of the trader outside them."""
         active, rows = self.held.any(axis=2), len(self.market)
         return active.argmax(axis=1), (rows + 1 - active[:, ::-1].argmax(axis=1)).clip(max=rows - 1)
 
@@ -59,8 +59,8 @@ class Replay(Source):
         inside = (opened >= opens[0]) & (opened < opens[-1] + bars.timeframe)
         if not inside.any():
             raise InputError(
-                f"The trades in {file.name} open from {iso(opened.min())} to {iso(opened.max())}, but these bars "
-                f"run from {iso(opens[0])} to {iso(opens[-1])}."
+                f"The trades in {file.name} open from {iso(opened.min())} to {iso(opened.max())}, "
+                f"but these bars run from {iso(opens[0])} to {iso(opens[-1])}."
             )
         self._check_prices(file.name, opened[inside], prices[inside])
         first, stop = (opens.searchsorted(times - self.config.first_tick) for times in (opened, closed))
