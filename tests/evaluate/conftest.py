@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+import barsmith
+
 
 @pytest.fixture(scope="session")
 def fader():
@@ -21,3 +23,12 @@ def trainings(tmp_path, monkeypatch):
 def unseen(bars):
     """The options for bars that `rule` has not seen."""
     return {"start": bars.index[1000], "end": bars.index[2000]}
+
+
+@pytest.fixture
+def walk(fader):
+    def run(bars, **options):
+        usual = {"name": "wf", "folds": 2, "plugins": [fader], "jobs": 1, "device": "cpu", "progress": False}
+        return barsmith.walkforward("fader", bars, **usual | options)
+
+    return run

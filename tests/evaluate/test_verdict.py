@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from barsmith import open_market, simulated_bars
+from barsmith.evaluate.baselines import _retimed
 from barsmith.evaluate.figures import figures_of
 from barsmith.evaluate.luck import Moments
 from barsmith.evaluate.verdict import beaten, judge
@@ -55,8 +56,6 @@ def test_riding_a_rising_market_is_no_edge():
 
 
 def test_random_traders_match_turnover_and_direction(market):
-    from barsmith.evaluate.baselines import _retimed
-
     lots = 0.1 * coin_flips(3000, seed=1, long=0.7) * (coin_flips(3000, seed=2, spell=7) > 0)
     baselines = follow(market, lots)
     theirs = lots[next(_retimed(baselines.sides, 50, 50))]
@@ -86,9 +85,11 @@ def test_each_verdict_says_why(market, lots, verdict, words):
     assert ruling.verdict == verdict and words in ruling.reason
 
 
-def test_costs_scale_exactly(bars):
-    market = open_market(bars, commission=7, slippage=2, min_support=0.5, daily_loss=100)
-    baselines = follow(market, 0.1 * coin_flips(3000, seed=0), support=coin_flips(3000, seed=1, spell=3) > 0)
+@pytest.mark.parametrize("currency", ["USD", "EUR"])
+def test_costs_scale_exactly(bars, currency):
+    terms = {"commission": 7, "slippage": 2, "min_support": 0.5, "daily_loss": 100, "currency": currency}
+    market = open_market(bars, start=bars.index[500], **terms)
+    baselines = follow(market, 0.1 * coin_flips(2500, seed=0), support=coin_flips(2500, seed=1, spell=3) > 0)
     free, usual, double = (baselines.at_costs(scale) for scale in (0, 1, 2))
     assert usual == pytest.approx(baselines.record.equity)
     assert free[-1] > usual[-1]

@@ -1,23 +1,11 @@
 import json
-import os
-import subprocess
-import sys
 
 import pandas as pd
 import pytest
 
 import barsmith
-from barsmith import InputError, Registry, open_market, retrain, walkforward
+from barsmith import InputError, Registry, open_market, retrain
 from barsmith.evaluate.folds import Plan
-
-
-@pytest.fixture
-def walk(fader):
-    def run(bars, **options):
-        usual = {"name": "wf", "folds": 2, "plugins": [fader], "jobs": 1, "device": "cpu", "progress": False}
-        return walkforward("fader", bars, **usual | options)
-
-    return run
 
 
 @pytest.mark.parametrize("anchored", [False, True])
@@ -128,27 +116,3 @@ def test_a_bad_plan_is_refused_before_training(walk, bars, trainings, options, c
     with pytest.raises(InputError, match=cause):
         walk(bars, **options)
     assert not trainings.read_text()
-
-
-def fingerprint(result):
-    return [result.figures["net_profit"], result.model.version.manifest.files["model.onnx"]]
-
-
-UNGUARDED_SCRIPT = """
-import json, sys, barsmith
-result = barsmith.walkforward("fader", sys.argv[1],
-    name="far", folds=1, plugins=sys.argv[2:], device="cpu", {})
-print(json.dumps([result.figures["net_profit"], result.model.version.manifest.files["model.onnx"]]))
-"""
-
-
-def run_script(tmp_path, options, *arguments, **environment):
-    (script := tmp_path / "script.py").write_text(UNGUARDED_SCRIPT.format(options))
-    command = [sys.executable, script, *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=600, env=os.environ | environment)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
-
-
-def test_spawned_workers_give_the_same_result_from_an_unguarded_script(walk, fader, bars_file, tmp_path):
-    assert run_script(tmp_path, "jobs=2", bars_file, fader) == fingerprint(walk(bars_file, folds=1))

@@ -79,6 +79,7 @@ class Backtest:
             "trials": self.trials,
             "deflated_sharpe": evidence_of(self.baselines).confidence(self.trials),
             "random_traders_beaten_percent": 100 * beaten(self.baselines),
+            "random_traders_turnover_ratio": self.baselines.random.turnover,
         }
 
     @cached_property

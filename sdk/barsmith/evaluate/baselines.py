@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,7 +56,7 @@ class Baselines:
 
     def at_costs(self, scale: float) -> Array:
         """The same orders, with spread, commission, slippage and swap charges multiplied."""
-        equity = Simulator(replace(self.market, cost_scale=scale)).replay(self.orders[None])
+        equity = _simulator(self.market, cost_scale=scale).replay(self.orders[None])
         return np.concatenate([[self.deposit], equity[0]])
 
     @cached_property
@@ -65,21 +66,21 @@ class Baselines:
         lot_value = self.market.bars.values[self.market.first, 0] * tick_value / point
         orders = np.zeros((1, len(self.market), len(ORDER_COLUMNS)))
         orders[..., 0] = max(self.deposit / lot_value, min_lot)
-        profit = Simulator(_with_ample_deposit(self.market)).replay(orders)[0] - AMPLE_DEPOSIT
+        profit = _with_ample_deposit(self.market).replay(orders)[0] - AMPLE_DEPOSIT
         return self.deposit + np.concatenate([[0.0], profit])
 
     @cached_property
     def random(self) -> RandomTraders:
         """Each sends the strategy's own orders at times that owe nothing to the prices."""
-        market, count = self.market, len(self.market)
-        simulator = Simulator(_with_ample_deposit(market))
+        count = len(self.market)
+        simulator = _with_ample_deposit(self.market)
         # Lots follow equity, so a bar's profit is set against the equity that its order was sized for.
         sized_for = np.maximum(self.record.equity[:-1], self.deposit / 1000)
         rows = np.unique(np.linspace(0, count - 1, CURVE_POINTS).astype(np.int64))
         sharpes, curves, traded = [], [], 0.0
         for sources in _retimed(self.sides, RANDOM_TRADERS, max(2, ORDERS_AT_ONCE // count)):
             orders = self.orders.take(sources, axis=0)
-            simulator.reset(np.full(len(sources), market.first))
+            simulator.reset(np.zeros(len(sources), np.int64))
             profit = np.diff(simulator.replay(orders), prepend=AMPLE_DEPOSIT)
             returns = (profit / sized_for[sources]).clip(min=-1)
             sharpes.append(sharpe(returns))
@@ -122,5 +123,13 @@ def _lots_traded(orders: Array) -> float:
     return float(np.abs(np.diff(orders[..., 0] - orders[..., 3], prepend=0)).sum())
 
 
-def _with_ample_deposit(market: Market) -> Market:
-    return replace(market, terms=market.terms.model_copy(update={"deposit": AMPLE_DEPOSIT}))
+def _simulator(market: Market, **changes: Any) -> Simulator:
+    """Known orders need no warm-up, so a month after years of history costs only a month."""
+    variant = replace(market, bars=market.bars[market.first :], first=0, **changes)
+    rates = np.broadcast_to(market.conversion.rates, len(market.bars))[market.first :]
+    vars(variant)["conversion"] = market.conversion._replace(rates=rates)  # or its file is read again
+    return Simulator(variant)
+
+
+def _with_ample_deposit(market: Market) -> Simulator:
+    return _simulator(market, terms=market.terms.model_copy(update={"deposit": AMPLE_DEPOSIT}))

@@ -24,7 +24,7 @@ from barsmith.market.terms import Terms
 from barsmith.storage import home, replacing
 
 FACTS_FILE = "walkforward.json"
-LONGEST_HOLIDAY = 4 * DAY
+LONGEST_HOLIDAY, WIDEST_GAP = 5 * DAY, 0.1
 
 
 class Facts(Stored):
@@ -112,7 +112,8 @@ class History:
                 "a record may not skip bars."
             )
         _, ours, theirs = np.intersect1d(old.utc, new.utc, return_indices=True)
-        if len(ours) and np.median(np.abs(new.values[theirs, 0] / old.values[ours, 0] - 1)) > SAME_PRICES:
+        apart = np.median(np.abs(new.values[theirs, 0] / old.values[ours, 0] - 1)) if len(ours) else 0
+        if apart > SAME_PRICES or (start == 0 and abs(new.values[0, 0] / old.values[-1, 3] - 1) > WIDEST_GAP):
             raise InputError(f"The prices in {new.source} are not those that the walk-forward has traded.")
         bars = replace(
             old,

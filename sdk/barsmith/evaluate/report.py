@@ -9,6 +9,7 @@ from string import Template
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from plotly.offline import get_plotlyjs
 
@@ -58,7 +59,8 @@ def chart_data(result: Backtest) -> dict[str, Any]:
     market, equity = record.market, record.equity
     times = market.bars.times[market.first :]
     profit = record.bars["equity"] - equity[:-1]
-    by_hour = profit.groupby(times // 3600 % 24).sum()
+    # By deals, as the tester does: in equity, the rollover's spread would read as a loss and then a profit.
+    by_hour = _money(record.deals).groupby(record.deals["time"].dt.hour).sum()
     by_month = profit.groupby(times.astype("datetime64[s]").astype("datetime64[M]").astype(str)).sum()
     folds = result.tables.get("folds")
     return {
@@ -99,7 +101,6 @@ def _prices(record: Record) -> dict[str, Any]:
     )
     deals = record.deals[record.deals["time"] >= np.datetime64(int(times[0]), "s")][-MOST_DEALS:]
     bar = times.searchsorted(deals["time"].to_numpy("datetime64[s]").astype(np.int64))
-    money = (deals["profit"] + deals["swap"] + deals["commission"]).to_numpy()
     return {
         "digits": market.symbol.digits,
         "whole": first == market.first and len(deals) == len(record.deals),
@@ -114,9 +115,13 @@ def _prices(record: Record) -> dict[str, Any]:
             "buys": (deals["type"] == "buy").astype(int).tolist(),
             "closes": (deals["direction"] == "out").astype(int).tolist(),
             "lots": deals["lots"].tolist(),
-            "money": money.round(2).tolist(),
+            "money": _money(deals).round(2).tolist(),
         },
     }
+
+
+def _money(deals: pd.DataFrame) -> "pd.Series[float]":
+    return deals["profit"] + deals["swap"] + deals["commission"]
 
 
 def _training(result: Backtest) -> list[dict[str, Any]]:

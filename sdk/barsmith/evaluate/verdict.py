@@ -32,7 +32,7 @@ def tainted(card: Card, market: Market) -> Ruling | None:
         return Ruling(
             "unproven",
             "Nobody has declared which bars this model was trained on, so it may have seen these; "
-            "import it again with the date of its last training bar.",
+            "import it again with --trained-until.",
         )
     last = max((seen.end for seen in card.seen), default=period.start)
     if last <= period.start:
@@ -91,6 +91,8 @@ def _why_flat(record: Record) -> str:
     market, bars = record.market, record.bars
     if (bars["buy_lots"] != bars["sell_lots"]).any():
         return ": it sent orders, but margin, the rollover or a guard refused every one"
+    if bars["buy_lots"].any():
+        return ": its buys and sells always cancelled out"
     if not declined_bars(record):
         return ": it never wanted a position, as when training finds nothing that holds up on validation bars"
     wanted, least = bars["wanted_lots"].abs().max(), market.symbol.min_lot

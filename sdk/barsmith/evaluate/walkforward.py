@@ -104,9 +104,10 @@ def retrain(
         if not facts.files:
             raise InputError(f"The walk-forward of '{version.name}' took its bars from Python: pass --bars.")
         bars = facts.files
-    if _sources(bars, given)["files"] == facts.files:
-        given = facts.reading | given
-    terms |= {"start": None, "end": end, "conversion_bars": conversion_bars or terms["conversion_bars"]}
+    same_files = _sources(bars, given)["files"] == facts.files  # others may have another clock or layout
+    given = {key: value for key, value in facts.reading.items() if same_files or key == "timeframe"} | given
+    terms |= {"symbol": None, "start": None, "end": end}  # the model knows its symbol
+    terms["conversion_bars"] = conversion_bars or terms["conversion_bars"]
     market = history.followed_by(model.open_market(bars, **terms | given))
     fold = facts.plan.fold(market, len(history.market.bars), len(market.bars))
     first = facts.folds[0].test_first
@@ -132,8 +133,9 @@ def joined(market: Market, folds: Sequence[Fold], trained: Sequence[Trained]) ->
 
 
 def strategy_of(method: Method, market: Market, folds: Sequence[Fold]) -> str:
-    """The same recipe on the same folds is the same trial."""
-    return method.digest([market.bars.utc[[bar - 1 for bar in fold]].tolist() for fold in folds])
+    """The same recipe on the same folds and terms is the same trial."""
+    edges = [market.bars.utc[[bar - 1 for bar in fold]].tolist() for fold in folds]
+    return method.digest(edges, market.terms.model_dump(exclude={"symbol", "start", "end"}))
 
 
 def fold_table(record: Record, folds: Sequence[Fold]) -> pd.DataFrame:

@@ -14,7 +14,7 @@ COMPARED = {
     "flat": "Staying flat",
     "buy_and_hold": "Buy and hold, no leverage",
     "random_median": "Random traders, median",
-    "random_95th_percentile": "Random traders, best 5% from",
+    "random_95th_percentile": "Random traders, 95th percentile",
 }
 MAIN = {
     "Total net profit": "{net_profit}",

@@ -3,6 +3,7 @@
 import multiprocessing.connection
 import os
 import signal
+import socket
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, as_c
 from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
+from urllib.parse import urlsplit
 
 from barsmith.errors import BarsmithError, DeviceError, InputError, TrainingError
 
@@ -118,9 +120,11 @@ def _on_ray(address: str, gpus: float) -> Iterator[Run]:
     ours = not ray.is_initialized()
     try:
         if ours:
+            _knock(address)
             ray.init(address, log_to_driver=False, logging_level="error")
-    except (ConnectionError, ValueError, RuntimeError) as error:
-        raise InputError(f"Cannot join the Ray cluster at {address}: {str(error).splitlines()[0]}") from None
+    except (OSError, ValueError, RuntimeError) as error:
+        cause = str(error).partition("\n")[0].rstrip(".")
+        raise InputError(f"Cannot join the Ray cluster at {address}: {cause}.") from None
     try:
         if gpus and not ray.cluster_resources().get("GPU"):
             raise DeviceError(f"CUDA was asked for, but the Ray cluster at {address} has no GPU.")
@@ -128,3 +132,12 @@ def _on_ray(address: str, gpus: float) -> Iterator[Run]:
     finally:
         if ours:
             ray.shutdown()
+
+
+def _knock(address: str) -> None:
+    """Ray retries a wrong address for minutes, and starts a cluster of its own for some."""
+    if address != "auto":
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        if not parts.hostname or not parts.port:
+            raise ValueError("give HOST:PORT, ray://HOST:PORT or auto")
+        socket.create_connection((parts.hostname, parts.port), timeout=10).close()
