@@ -29,7 +29,7 @@ from barsmith.sim import Outcome
 from barsmith_cic.cic import CIC
 from barsmith_cic.discovery import Discovery
 from barsmith_cic.practice import Practice, Rehearsal
-from barsmith_cic.profiles import STAGE, Survey
+from barsmith_cic.profiles import KINDS, STAGE, Survey
 from barsmith_cic.survey import survey
 from benchmarks.learning import COSTS, GENERATOR
 
@@ -99,9 +99,8 @@ def measure(edge: str, seed: int, settings: dict[str, str], steps: int | None, d
 
 
 def show(runs: dict[tuple[str, int], dict[str, Any]]) -> None:
-    print(
-        "| Market | Skills | Identified | Shuffled | Long | Short | Two-way | Flat | Bars held | Mean position |"
-    )
+    kinds = " | ".join(map(str.capitalize, KINDS))
+    print(f"| Market | Skills | Identified | Shuffled | {kinds} | Bars held | Mean position |")
     print("|---" * 10 + "|")
     for ((edge, seed), run), state in product(runs.items(), ("trained", "untrained")):
         found = run[state]
