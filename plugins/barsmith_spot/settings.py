@@ -41,7 +41,7 @@ class SpotConfig(TD3Config):
     """The actor's pull towards the actions that paid in neighbouring states."""
     neighbours: int = Field(default=16, ge=2, le=256)
     """How many count as near."""
-    neighbour_pool: int = Field(default=16_384, ge=256)
+    neighbour_pool: int = Field(default=16_384, ge=256, le=262_144)
     """Transitions drawn each round to train on and to search, when a setting needs neighbours."""
     novelty: float = Field(default=0, ge=0)
     """A reward for transitions unlike their neighbours, in deviations of one bar's reward."""
