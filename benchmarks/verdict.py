@@ -104,7 +104,7 @@ def planted(markets: int) -> Iterator[tuple[str, str, str, bool]]:
 
 
 def cost(rounds: int) -> Iterator[tuple[str, str, str, bool]]:
-    """The model is about the cheapest that can be exported, so a trained one's ratio is lower."""
+    """With a two-line rule, which trades faster than any trained model."""
     from tests.policies import Reversion
 
     market = barsmith.open_market(barsmith.simulated_bars(10 * YEAR + 2 * WARM_UP, strength=0.05))

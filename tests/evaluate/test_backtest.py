@@ -83,10 +83,11 @@ def test_the_text_leads_with_the_verdict_and_states_its_conditions(rule, cli, ba
         assert expected in text
 
 
-def test_a_deposit_too_small_for_the_smallest_lot_is_explained(rule, bars, unseen):
+def test_a_deposit_too_small_for_the_smallest_lot_is_explained(rule, bars, unseen, tmp_path):
     result = backtest(rule, bars, deposit=50, **unseen)
     assert result.verdict == "collapsed" and "smallest lot (0.01) risks too much" in result.reason
     assert result.figures["sharpe"] == 0 and result.figures["profit_factor"] is None
+    result.write_report(tmp_path / "flat.html")
     assert "smallest lot" in backtest(rule, bars, deposit=600, **unseen).notes[0]
 
 

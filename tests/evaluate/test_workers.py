@@ -51,7 +51,8 @@ def ray_head(tmp_path):
     environment = os.environ | PRIVATE_RAY | {"HOME": str(tmp_path), "USERPROFILE": str(tmp_path)}
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    flags = f"head block no-monitor disable-usage-stats include-dashboard=false node-ip-address=127.0.0.1 port={port}"
+    flags = f"head block no-monitor disable-usage-stats include-dashboard=false port={port}"
+    flags += " node-ip-address=127.0.0.1"
     flags += " num-cpus=1 num-gpus=0 object-store-memory=80000000 dashboard-agent-listen-port=0"
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as short:  # a socket's path has a limit
         command = [sys.executable, "-u", "-m", "ray.scripts.scripts", "start", f"--temp-dir={short}"]

@@ -32,10 +32,10 @@ def shows_result(command: Callable[..., "Backtest"]) -> Callable[..., None]:
                 raise InputError(f"Writing {path} would overwrite another file of this command.")
         result = command(**arguments)
         report(result.summary(), _text(result), as_json)
-        for path, write in ((page, result.write_report), (trades, result.write_trades)):
-            if path:
-                write(path)
-                note(f"Wrote {path}.")
+        for file, write in ((page, result.write_report), (trades, result.write_trades)):
+            if file:
+                write(file)
+                note(f"Wrote {file}.")
 
     return showing
 

@@ -1,5 +1,6 @@
 """Where jobs run: in this process, in spawned ones, or on a Ray cluster."""
 
+import logging
 import multiprocessing.connection
 import os
 import signal
@@ -121,7 +122,7 @@ def _on_ray(address: str, gpus: float) -> Iterator[Run]:
     try:
         if ours:
             _knock(address)
-            ray.init(address, log_to_driver=False, logging_level="error")
+            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, ValueError, RuntimeError) as error:
         cause = str(error).partition("\n")[0].rstrip(".")
         raise InputError(f"Cannot join the Ray cluster at {address}: {cause}.") from None
