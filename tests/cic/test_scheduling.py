@@ -53,6 +53,13 @@ def test_reused_skills_stay_frozen_and_their_bars_count_as_seen(trained, bars):
     assert barsmith.backtest(later, bars[:600], **TERMS).verdict == "in_sample"
 
 
+def test_reused_skills_keep_the_pretrained_encoder_that_they_read(bars):
+    settings = {"history": 120, "encoder.steps": 2, "fixed_skill": "0,0,0,0"}
+    first = quick(bars[:700], "cic", steps=2, settings=settings, encoder="msfformer")
+    second = quick(bars[500:1200], settings=settings | REUSE, encoder="msfformer")
+    assert torch.equal(weights_of(second, "encoder"), weights_of(first, "encoder"))
+
+
 @pytest.mark.parametrize(
     ("settings", "options", "cause"),
     [

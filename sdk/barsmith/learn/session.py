@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -98,12 +99,13 @@ class Session:
     @contextmanager
     def reusing(self, version: Version) -> Iterator[None]:
         """As `build_on`, and stages fitted in this block load the version's weights and take no steps."""
-        own = self.run, self.inherited
+        own = self.recipe, self.run, self.inherited
+        self.recipe = replace(self.recipe, init=str(version))
         self.run, self.inherited = Run(read_only=True), self.build_on(version)
         try:
             yield
         finally:
-            self.run, self.inherited = own
+            self.recipe, self.run, self.inherited = own
 
     # The market
 
