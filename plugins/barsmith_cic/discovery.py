@@ -20,8 +20,8 @@ def entropy(points: Tensor, crowd: int, nearest: int) -> Tensor:
     """[points, 1]: grows with each point's mean distance to its nearest among the first `crowd`."""
     squares = points.square().sum(1, keepdim=True)
     squared = torch.addmm(squares + squares[:crowd].T, points, points[:crowd].T, alpha=-2)
-    squared.diagonal().fill_(squared.amax())  # no point is its own neighbour
-    closest = squared.topk(min(nearest, crowd), largest=False, sorted=False).values
+    squared.diagonal().fill_(torch.inf)  # no point is its own neighbour
+    closest = squared.topk(min(nearest, crowd - 1), largest=False, sorted=False).values
     return closest.clamp(min=0).sqrt().mean(1, keepdim=True).log1p()
 
 
@@ -40,7 +40,7 @@ class Prospects(nn.Module):
 
     def forward(self, situation: Situation, action: Tensor, first_only: bool = False) -> Tensor:
         inputs = [*situation, action, 3 * self.sizing.exposure(action)]
-        return self.layers(torch.cat(inputs, dim=1), first_only)  # type: ignore[no-any-return]
+        return self.layers(torch.cat(inputs, dim=1), first_only)
 
 
 class Discovery(Learner):
@@ -69,7 +69,7 @@ class Discovery(Learner):
 
     def contrastive_loss(self, lesson: Lesson) -> Tensor:
         chosen = len(lesson.skill) // 2
-        return self.contrast(lesson.transition[:chosen], lesson.skill[:chosen])  # type: ignore[no-any-return]
+        return self.contrast(lesson.transition[:chosen], lesson.skill[:chosen])
 
     def rewards(self, lesson: Lesson) -> Tensor:
         """The reward is the dot product of these with `wishes`."""
@@ -94,7 +94,7 @@ class Discovery(Learner):
             (skills.encoder(lesson.observation), lesson.account, lesson.skill), lesson.action
         )
         loss = nn.functional.mse_loss(values, wanted.expand_as(values)) * wanted.shape[1]
-        return self.sparsity(loss, skills.encoder, self.critics.layers.weights)  # type: ignore[no-any-return]
+        return self.sparsity(loss, skills.encoder, self.critics.layers.weights)
 
     def actor_loss(self, lesson: Lesson) -> Tensor:
         config, skills, chosen = self.config, self.skills, len(lesson.skill) // 2
@@ -106,4 +106,4 @@ class Discovery(Learner):
         value = (self.critics(now, action, first_only=True) * wishes).sum(2).mean()
         # An actor pressed against its limits does the same for every skill, and no gradient brings it back.
         strain, tilt = drive.square().mean(), skills.sizing.exposure(action).mean().square()
-        return config.restraint * strain + config.balance * tilt - value  # type: ignore[no-any-return]
+        return config.restraint * strain + config.balance * tilt - value

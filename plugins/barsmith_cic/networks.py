@@ -16,21 +16,18 @@ HIDDEN, EMBEDDING_SIZE = 64, 16
 class Skills(nn.Module):
     """The encoder and the actor that a skill steers. Stage 1 trains them, and stage 2 leaves them be."""
 
-    closed: Tensor
-
     def __init__(self, config: SkillsConfig, session: Session) -> None:
         super().__init__()
         self.config, self.sizing = config, Sizing(session.sizing.config)
         self.encoder, self.width = session.encoder()
         self.actor = mlp(self.width + ACCOUNT_SIZE + config.size, config.hidden, ACTION_SIZE)
-        self.register_buffer("closed", torch.tensor([-1.0, 0, 0] * 2), persistent=False)
 
     def forward(self, market: Tensor, account: Tensor, skill: Tensor) -> Tensor:
         return self.drive(market, account, skill).tanh()
 
     def drive(self, market: Tensor, account: Tensor, skill: Tensor) -> Tensor:
         """The action before it is squashed."""
-        return self.actor(torch.cat([market, account, LOUDNESS * skill], dim=1))  # type: ignore[no-any-return]
+        return self.actor(torch.cat([market, account, LOUDNESS * skill], dim=1))
 
     def perform(self, market: Tensor, account: Tensor, skill: Tensor) -> Tensor:
         """The action as it is traded. Losses use `forward`, whose gradient has no dead zone."""
@@ -39,7 +36,7 @@ class Skills(nn.Module):
     def settle(self, action: Tensor) -> Tensor:
         """Close what is too small to matter. Otherwise two sizes would have to tie for a skill to be flat."""
         exposure = self.sizing.exposures(action).sum(1, keepdim=True)
-        return torch.where(exposure < self.config.least_exposure, self.closed, action)
+        return action.masked_fill(exposure < self.config.least_exposure, -1)
 
 
 def stance(account: Tensor) -> Tensor:

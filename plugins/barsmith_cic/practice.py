@@ -40,10 +40,10 @@ class Rehearsal:
     def action(self, skill: Tensor) -> Tensor:
         device = self.states.device
         market = self.skills.encoder(self.states[torch.from_numpy(self.arena.rows).to(device)])
-        return self.skills(market, self.arena.account().to(device), skill.to(device)).cpu()  # type: ignore[no-any-return]
+        return self.skills(market, self.arena.account().to(device), skill.to(device)).cpu()
 
     def orders(self, action: Tensor) -> Any:
-        return self.arena.orders(self.skills.settle(action.to(self.states.device)).cpu())
+        return self.arena.orders(self.skills.settle(action))
 
     def move(self, skill: Tensor, action: Tensor, keep: bool = True) -> Move:
         arena, simulator = self.arena, self.arena.simulator
@@ -77,7 +77,7 @@ class Practice(Data):
 
     def __init__(self, config: SkillsConfig, session: Session) -> None:
         self.config, self.states, self.arena = config, session.states, session.arena()
-        self.half = session.config.batch_size // 2
+        self.half = max(session.config.batch_size // 2, 2)  # a contrast needs two
         self.columns = (config.size, ACCOUNT_SIZE, ACTION_SIZE, ACCOUNT_SIZE, 2 * STANCE_SIZE, 1)
         shape = (2, EPISODES * EPISODE_STEPS)
         self.rows = torch.zeros(*shape, 2, dtype=torch.int64, device=session.device)

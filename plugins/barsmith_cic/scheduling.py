@@ -1,6 +1,7 @@
 """Stage 2: TD3 on the market's reward, with a scheduler for an actor. It acts only through the skills."""
 
 from copy import deepcopy
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -25,9 +26,14 @@ class Scheduler(TD3Agent):
         self.live.actor = Actor(skills.width, config.hidden, config.skills.size)
         self.target.actor = deepcopy(self.live.actor).requires_grad_(False)
 
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.skills.eval()  # frozen, even if the encoder has dropout or running statistics
+        return self
+
     def choose(self, networks: Networks, observation: Tensor, market: Tensor, account: Tensor) -> Tensor:
         skill = networks.choose(observation, market, account)
-        return self.skills(self.skills.encoder(observation), account, skill)  # type: ignore[no-any-return]
+        return self.skills(self.skills.encoder(observation), account, skill)
 
     def encode(self, observation: Tensor) -> Tensor:
         return torch.cat([super().encode(observation), self.skills.encoder(observation)], dim=1)
@@ -50,7 +56,7 @@ class FixedSkill(Agent):
         self.register_buffer("skill", torch.tensor([skill], dtype=torch.float32))
 
     def encode(self, observation: Tensor) -> Tensor:
-        return self.skills.encoder(observation)  # type: ignore[no-any-return]
+        return self.skills.encoder(observation)
 
     def explain(self, market: Tensor, account: Tensor) -> Tensor:
         return account[:, :1] * 0 + self.skill  # no shape is computed, so a CUDA graph can hold it
