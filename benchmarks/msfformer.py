@@ -92,18 +92,25 @@ def check_parity(session: Session, policy: Policy, model: Model, device: str) ->
     print(f"The artifact matches torch on the {device} provider; forecasts within {largest:.2g} points.")
 
 
-def serving_row(session: Session, model: Model, rounds: int) -> Row:
-    """Through the server's runner, with the copies to and from the GPU."""
-    from barsmith_server.runner import Runner
+def serving_rows(session: Session, model: Model, rounds: int) -> list[Row]:
+    """With the copies to and from the GPU. The server's runner cuts a batch that is over its largest size."""
+    from barsmith_server.cuda import on_cuda
+    from barsmith_server.runner import LARGEST, Runner
 
     inputs = sample_inputs(session.market, session.window, WINDOWS, WINDOWS)
-    runners = {device: Runner(model, device) for device in ("cuda", "cpu")}
-    print(f"The runner's devices: {runners['cuda']}.")
+    kind, whole = on_cuda(model, [inputs])
+    runs = {"cpu": Runner(model, "cpu"), "runner": Runner(model, "cuda"), "whole": whole}
     times = interleave(
-        {name: partial(_milliseconds, partial(run, inputs)) for name, run in runners.items()}, rounds
+        {name: partial(_milliseconds, partial(run, inputs)) for name, run in runs.items()}, rounds
     )
-    name = f"Serving {WINDOWS} windows, against one CPU thread"
-    return Row(name, "ms", times["cuda"], times["cpu"], 10, lower_is_better=True)
+    ways = {
+        "runner": (f"as served, {LARGEST.windows} at most in a call", 10),
+        "whole": (f"in one {kind}", None),
+    }
+    return [
+        Row(f"{WINDOWS} windows {way}, against one CPU thread", "ms", times[name], times["cpu"], target, True)
+        for name, (way, target) in ways.items()
+    ]
 
 
 def _milliseconds(run: Callable[[], Any]) -> float:
@@ -136,7 +143,7 @@ def main() -> None:
         if device.type == "cuda":
             print(torch.cuda.get_device_name())
             check_parity(session, policy, model, "cuda")
-            session.rows.append(serving_row(session, model, arguments.rounds))
+            session.rows += serving_rows(session, model, arguments.rounds)
     finally:
         conclude(session.rows, arguments.check)
 
