@@ -86,20 +86,22 @@ def test_each_verdict_says_why(market, lots, verdict, words):
 
 
 @pytest.mark.parametrize("currency", ["USD", "EUR"])
-def test_costs_scale_exactly(bars, currency):
+def test_costs_scale_in_proportion(bars, currency):
     terms = {"commission": 7, "slippage": 2, "min_support": 0.5, "daily_loss": 100, "currency": currency}
     market = open_market(bars, start=bars.index[500], **terms)
     baselines = follow(market, 0.1 * coin_flips(2500, seed=0), support=coin_flips(2500, seed=1, spell=3) > 0)
     free, usual, double = (baselines.at_costs(scale) for scale in (0, 1, 2))
     assert usual == pytest.approx(baselines.record.equity)
     assert free[-1] > usual[-1]
-    assert free[-1] - usual[-1] == pytest.approx(usual[-1] - double[-1], rel=1e-3)
+    a_cent_a_deal = 0.01 * len(baselines.record.deals)
+    assert free[-1] - usual[-1] == pytest.approx(usual[-1] - double[-1], abs=a_cent_a_deal)
 
 
-def test_buy_and_hold_earns_the_markets_move(bars):
-    market = replace(open_market(bars, deposit=1e6), cost_scale=0)
+@pytest.mark.parametrize("deposit", [200, 1e6])
+def test_buy_and_hold_earns_the_markets_move(bars, deposit):
+    market = replace(open_market(bars, deposit=deposit, max_lots=0.5), cost_scale=0)
     move = bars["close"].iloc[-1] / bars["open"].iloc[2] - 1  # the first two bars open in the rollover
-    assert follow(market, np.zeros(3000)).buy_and_hold[-1] / 1e6 - 1 == pytest.approx(move, abs=2e-4)
+    assert follow(market, np.zeros(3000)).buy_and_hold[-1] / deposit - 1 == pytest.approx(move, abs=2e-4)
 
 
 def test_a_ruined_account_has_finite_figures(bars):

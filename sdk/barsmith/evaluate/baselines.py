@@ -62,12 +62,13 @@ class Baselines:
     @cached_property
     def buy_and_hold(self) -> Array:
         """The deposit's worth of the symbol, without leverage, paying the same spread and swap."""
-        point, tick_value, min_lot = self.market.limits(self.market.first)[:3]
-        lot_value = self.market.bars.values[self.market.first, 0] * tick_value / point
-        orders = np.zeros((1, len(self.market), len(ORDER_COLUMNS)))
-        orders[..., 0] = max(self.deposit / lot_value, min_lot)
-        profit = _with_ample_deposit(self.market).replay(orders)[0] - AMPLE_DEPOSIT
-        return self.deposit + np.concatenate([[0.0], profit])
+        market, symbol = self.market, self.market.symbol
+        lot_value = market.bars.values[market.first, 0] * market.limits(market.first)[1] / symbol.point
+        # A round position is traded and then scaled, since the deposit seldom buys a whole number of steps.
+        orders = np.zeros((1, len(market), len(ORDER_COLUMNS)))
+        orders[..., 0] = lots = min(100 * symbol.min_lot, symbol.max_lot)
+        profit = _with_ample_deposit(market, max_lots=None).replay(orders)[0] - AMPLE_DEPOSIT
+        return self.deposit * (1 + np.concatenate([[0.0], profit]) / (lots * lot_value))
 
     @cached_property
     def random(self) -> RandomTraders:
@@ -131,5 +132,5 @@ def _simulator(market: Market, **changes: Any) -> Simulator:
     return Simulator(variant)
 
 
-def _with_ample_deposit(market: Market) -> Simulator:
-    return _simulator(market, terms=market.terms.model_copy(update={"deposit": AMPLE_DEPOSIT}))
+def _with_ample_deposit(market: Market, **terms: Any) -> Simulator:
+    return _simulator(market, terms=market.terms.model_copy(update={"deposit": AMPLE_DEPOSIT, **terms}))
