@@ -1,5 +1,6 @@
 """Each stage of a trainer in the shared loop, beside the same member in a plain eager torch loop."""
 
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -57,7 +58,7 @@ class TimingSession(Session):
             stage.data.refresh(population, 0, np.random.default_rng(0))
         loops = {
             "ours": Stepper(population, stage.data.sample, 0),
-            "eager": eager_loop(stage.member(0), stage, self.device),
+            "eager": eager_loop(deepcopy(stage.member(0)), stage, self.device),
         }
         contenders = {
             name: partial(rate, loop, count(), 100, self.device.type) for name, loop in loops.items()

@@ -25,6 +25,7 @@ assert onnxruntime.__version__.startswith("1.15.")
 session = onnxruntime.InferenceSession("model.onnx", providers=["CPUExecutionProvider"])
 numpy.savez("outputs.npz", *session.run(None, dict(numpy.load("inputs.npz"))))
 """
+TRADES_AT_ONCE = {"cic": {"skills.least_exposure": 0}}  # or its barely trained skills are all flat
 BUILT_IN = [
     name
     for name, part in catalog().parts("trainer").items()
@@ -34,7 +35,7 @@ BUILT_IN = [
 
 @pytest.mark.parametrize("algorithm", BUILT_IN)
 def test_a_built_in_keeps_the_contract_and_agrees_on_onnxruntime_1_15(algorithm, bars, tmp_path):
-    model = check_trainer(algorithm)
+    model = check_trainer(algorithm, settings=TRADES_AT_ONCE.get(algorithm))
     if not OLD_PYTHON:
         pytest.skip(
             "the contract holds; set BARSMITH_OLD_ONNXRUNTIME to a Python with onnxruntime 1.15 for the rest"

@@ -71,19 +71,8 @@ def test_from_plugins_new_to_a_model_that_serves_after_uninstalling(
     )
     assert "1 passed" in own_test.stdout, own_test.stdout
     assert "boldness=5" in cli_process("train", "my-idea", "--help", env=installed).stdout
-    trained = cli_process(
-        "train",
-        "my-idea",
-        "--bars",
-        bars_file,
-        "--name",
-        "mine",
-        "--steps",
-        250,
-        "--set",
-        "members=2",
-        env=installed,
-    )
+    words = "train my-idea --name mine --steps 1000 --set members=1 --set sparsity=4 --set sparsity_ramp=1"
+    trained = cli_process(*words.split(), "--bars", bars_file, env=installed)
     assert "Kept" in trained.stderr, trained.stderr
 
     assert "my-idea" not in cli("plugins", "list").stdout  # this process never had it

@@ -121,7 +121,7 @@ def _mention_small_deposit(session: Session) -> None:
     if largest < 4 * market.symbol.min_lot:
         session.note(
             f"With {market.terms.deposit:,.0f} {market.terms.currency}, a full position is only "
-            f"{largest:.3f} lots: the smallest lot will often risk too much, and the strategy then stays flat."
+            f"{largest:.3f} lots: the smallest lot will often risk too much, and it then stays flat."
         )
 
 
