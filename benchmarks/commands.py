@@ -1,7 +1,8 @@
 """Every command, Python call and RPC on an input and on one ten times as large.
 
-The inputs are 3,000 and 30,000 simulated hourly bars, or 100 and 1,000 accounts. Trainers take a fixed 50 steps,
-so their rows show the cost around training. A command's time includes starting Python. Needs a Unix, for memory.
+The inputs are 3,000 and 30,000 simulated hourly bars, or 100 and 1,000 accounts. Trainers take a fixed 50
+steps, so their rows show the cost around training. A command's time includes starting Python. Peak memory
+is read as Linux reports it.
 """
 
 import argparse
@@ -31,8 +32,8 @@ GROWING = {
     "predict": "predict m@1 --bars {bars}",
     "collect random": "collect random --bars {bars} --out random.parquet",
     "datasets inspect": "datasets inspect random.parquet",
-    "walkforward ridge": f"walkforward ridge --bars {{bars}} --name walk --jobs 1 {RIDGE}",
-    "tune ridge": f"tune ridge --bars {{bars}} --name tuned --search boldness=0.1:1 --trials 3 --jobs 1 {RIDGE}",
+    "walkforward ridge": f"walkforward ridge --bars {{bars}} --name walk {RIDGE}",
+    "tune ridge": f"tune ridge --bars {{bars}} --name tuned --search boldness=0.1:1 --trials 3 {RIDGE}",
 }
 FIXED = [
     "--help",

@@ -49,7 +49,7 @@ class Layer(nn.Module):
         weights = ((query * keys).sum(4) * self.size**-0.5 + self.padding).softmax(1)
         attended = (weights[..., None] * values).sum(1).reshape(self.asking, -1, self.heads * self.size)
         nodes = nodes[: self.asking] + self.merge(attended)
-        return nodes + self.feed_forward(nodes)  # type: ignore[no-any-return]
+        return nodes + self.feed_forward(nodes)
 
 
 class SkipAttention(nn.Module):
@@ -67,4 +67,4 @@ class SkipAttention(nn.Module):
         self.count, self.shape = len(pyramid.links), (len(needed), -1, width)
 
     def forward(self, nodes: Tensor) -> Tensor:
-        return self.layers(pick(nodes, self.count, self.needed).reshape(self.shape))  # type: ignore[no-any-return]
+        return self.layers(pick(nodes, self.count, self.needed).reshape(self.shape))

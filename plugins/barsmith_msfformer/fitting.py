@@ -89,10 +89,10 @@ class Forecasting(Learner):
         ]
 
     def forecast_loss(self, example: Example) -> Tensor:
-        return self.fredf(self.live(example.past, example.context)[0] - example.future)  # type: ignore[no-any-return]
+        return self.fredf(self.live(example.past, example.context)[0] - example.future)
 
     def forecast(self, example: Example) -> Tensor:
-        return self.averaged(example.past, example.context)[0]  # type: ignore[no-any-return]
+        return self.averaged(example.past, example.context)[0]
 
 
 def forecasting(

@@ -14,7 +14,7 @@ LATENT_SAMPLES = 32
 def diversity(sets: Tensor) -> Tensor:
     """Of each [rows, columns] matrix: its nuclear norm over its Frobenius norm, at most 1."""
     singular = torch.linalg.svdvals(sets)
-    return singular.sum(-1) / (singular.norm(dim=-1).clamp(min=1e-9) * max(sets.shape[-2:]) ** 0.5)  # type: ignore[no-any-return]
+    return singular.sum(-1) / (singular.norm(dim=-1).clamp(min=1e-9) * max(sets.shape[-2:]) ** 0.5)
 
 
 def standardised(values: Tensor) -> Tensor:

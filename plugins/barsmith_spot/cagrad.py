@@ -29,7 +29,7 @@ def cagrad(gradients: Tensor, c: float) -> Tensor:
         mixed = gradients[1] + weight * gap
         direction = mean + radius * mixed / mixed.norm().clamp(min=1e-12)
         weight = weight - (gap * direction).sum().sign() / 2**halving
-    return direction / (1 + c * c)  # type: ignore[no-any-return]
+    return direction / (1 + c * c)
 
 
 class SplitCritics(Critics):

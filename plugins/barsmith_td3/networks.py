@@ -14,7 +14,7 @@ class Actor(nn.Module):
         self.layers = mlp(width + ACCOUNT_SIZE, hidden, outputs)
 
     def forward(self, market: Tensor, account: Tensor) -> Tensor:
-        return self.layers(torch.cat([market, account], dim=1)).tanh()  # type: ignore[no-any-return]
+        return self.layers(torch.cat([market, account], dim=1)).tanh()
 
 
 class Critics(nn.Module):

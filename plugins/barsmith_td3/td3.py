@@ -26,7 +26,7 @@ class Networks(nn.Module):
 
     def choose(self, observation: Tensor, market: Tensor, account: Tensor) -> Tensor:
         """`market` is the critics' encoding of the observation."""
-        return self.actor(market if self.actor_encoder is None else self.actor_encoder(observation), account)  # type: ignore[no-any-return]
+        return self.actor(market if self.actor_encoder is None else self.actor_encoder(observation), account)
 
 
 class TD3Agent(Agent):
@@ -73,7 +73,7 @@ class TD3Agent(Agent):
             wanted = torch.addcmul(batch.reward / self.reward_unit, batch.alive, future, value=config.gamma)
         values = live.critics(live.encoder(batch.observation), batch.account, batch.action)
         loss = nn.functional.mse_loss(values, wanted.expand_as(values))
-        return self.sparsity(loss, live.encoder, live.critics.layers.weights)  # type: ignore[no-any-return]
+        return self.sparsity(loss, live.encoder, live.critics.layers.weights)
 
     def actor_loss(self, batch: Batch) -> Tensor:
         with torch.no_grad():
@@ -94,7 +94,7 @@ class TD3Agent(Agent):
 
     def encode(self, observation: Tensor) -> Tensor:
         target = self.target
-        return (target.encoder if target.actor_encoder is None else target.actor_encoder)(observation)  # type: ignore[no-any-return]
+        return (target.encoder if target.actor_encoder is None else target.actor_encoder)(observation)
 
     def act(self, market: Tensor, account: Tensor) -> Tensor:
-        return self.target.actor(market, account)  # type: ignore[no-any-return]
+        return self.target.actor(market, account)

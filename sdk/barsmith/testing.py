@@ -54,8 +54,16 @@ def check_trainer(
     settings = {key: value for key, value in QUICK.items() if key in known} | dict(settings or {})
     bars = simulated_bars(TRAINING_BARS + TRADED_BARS, strength=0.3)
     split = bars.index[TRAINING_BARS]
-    defaults = {"name": "contract", "end": split, "device": "cpu", "progress": False, "deposit": 1e6}
-    run = partial(train, algorithm, settings=settings, steps=steps, **defaults | options)
+    defaults: dict[str, Any] = {
+        "name": "contract",
+        "end": split,
+        "device": "cpu",
+        "progress": False,
+        "deposit": 1e6,
+    }
+    run: Callable[..., Model] = partial(
+        train, algorithm, settings=settings, steps=steps, **defaults | options
+    )
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home,
         mock.patch.dict(os.environ, BARSMITH_HOME=home),

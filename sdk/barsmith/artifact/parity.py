@@ -46,7 +46,7 @@ def disagreement(ours: Outputs, theirs: Outputs) -> str | None:
         return "the shapes of the outputs"
     # A value on the very edge of a lot step may round either way, so a rare row may differ in lots.
     same_lots = np.isclose(ours.orders[:, ::3], theirs.orders[:, ::3], rtol=TOLERANCE, atol=0).all(axis=1)
-    if (~same_lots).sum() > 1 + len(same_lots) // 32:
+    if (~same_lots).sum() > 1 + len(ours.orders) // 32:
         return "the lots"
     compared = {
         "the distances": (

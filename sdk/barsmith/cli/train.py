@@ -21,13 +21,13 @@ class TrainCommand(click.Command):
         return super().parse_args(ctx, args)
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        typed = {
+        typed: dict[str, Any] = {
             key: value for key, value in ctx.meta.get("typed", {}).items() if isinstance(value, str | list)
         }
         for file in typed.get("plugins", ()):
             catalog().add_file(file)
         if algorithm := typed.get("algorithm"):
-            recipe = Recipe.resolve(algorithm, **{kind: typed.get(kind) for kind in PART_KINDS})
+            recipe = Recipe.resolve(algorithm, **{kind: typed[kind] for kind in PART_KINDS if kind in typed})
             with formatter.section(f"Settings of {algorithm}, for --set or --config"):
                 formatter.write_dl(list(describe_settings(recipe)))
         else:

@@ -53,7 +53,7 @@ class Arena:
         return self.sizing.account(*self._state(accounts, rows))
 
     def orders(self, action: Tensor) -> Array:
-        return self.sizing(action, *self._state(None, None))[0].numpy()  # type: ignore[no-any-return]
+        return self.sizing(action, *self._state(None, None))[0].numpy()
 
     def _state(self, accounts: Array | None, rows: NDArray[np.int64] | None) -> tuple[Tensor, Tensor, Tensor]:
         rows = self.rows if rows is None else rows

@@ -59,7 +59,7 @@ class Ensemble(Policy):
     def support(self, market: Tensor, account: Tensor, action: Tensor) -> Tensor:
         if not self.familiarity:
             return super().support(market, account, action)
-        return self.familiarity(market[:, self.columns["support"]], account, action)  # type: ignore[no-any-return]
+        return self.familiarity(market[:, self.columns["support"]], account, action)
 
     def explain(self, market: Tensor, account: Tensor, action: Tensor) -> Tensor:
         values = [market[:, self.columns["extras"]]] if self.market_extras else []

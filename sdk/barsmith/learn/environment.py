@@ -45,14 +45,17 @@ class ActorPolicy(Policy):
         self.observer, self.actor = observer, actor
 
     def encode(self, bars: Window) -> Tensor:
-        return self.observer(bars)  # type: ignore[no-any-return]
+        return self.observer(bars)
 
     def act(self, market: Tensor, account: Tensor) -> Tensor:
-        return self.actor(torch.cat([market, account], dim=1))  # type: ignore[no-any-return]
+        return self.actor(torch.cat([market, account], dim=1))
 
 
 class Episodes:
     """What the single and the vector environment share."""
+
+    single_observation_space: gymnasium.Space[Any]
+    single_action_space: gymnasium.Space[Any]
 
     def __init__(
         self,

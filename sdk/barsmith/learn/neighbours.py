@@ -27,7 +27,7 @@ class RandomEmbedding(nn.Module):
     def forward(self, *inputs: Tensor) -> Tensor:
         """Inputs that are left off the end count as zeros."""
         mixed = torch.stack([layer(values) for layer, values in zip(self.inputs, inputs, strict=False)])
-        return self.output(mixed.sum(0).tanh())  # type: ignore[no-any-return]
+        return self.output(mixed.sum(0).tanh())
 
 
 @torch.no_grad()

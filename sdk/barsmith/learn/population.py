@@ -50,7 +50,7 @@ class Population(Generic[Member]):
             return torch.as_tensor(self.first(method, *shared, *(rows[0] for rows in each)))[None]
 
         def call(tensors: dict[str, Tensor], *own: Tensor) -> Tensor:
-            return functional_call(self.first, tensors, (method, *shared, *own), tie_weights=False)  # type: ignore[no-any-return]
+            return functional_call(self.first, tensors, (method, *shared, *own), tie_weights=False)
 
         if method not in self._looped:
             try:
@@ -62,7 +62,7 @@ class Population(Generic[Member]):
             except (RuntimeError, UserWarning):
                 self._looped[method] = True  # a true fault shows again below
         if not self._looped[method]:
-            return vmap(call, randomness="different")(self.tensors, *each)  # type: ignore[no-any-return]
+            return vmap(call, randomness="different")(self.tensors, *each)
         rows = zip(*(tensor.unbind() for tensor in self.tensors.values()), strict=True)
         return torch.stack(
             [

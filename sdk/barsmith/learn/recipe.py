@@ -65,7 +65,8 @@ class Recipe:
             raise InputError(
                 f"The trainer '{algorithm}' does not learn from experience, so it takes no dataset."
             )
-        own, parts, suggested = nested(settings or {}), {}, {}
+        own, parts = nested(settings or {}), {}
+        suggested: dict[str, Any] = {}
         for kind in PART_KINDS:
             name, section = named.get(kind) or config_type.default_parts.get(kind), _section(own, kind)
             if (name or section) and kind not in config_type.default_parts:

@@ -58,7 +58,7 @@ def train(
         settings,
         seed=seed,
         steps=steps,
-        init=parent and str(parent),
+        init=str(parent) if parent else None,
         dataset=str(dataset) if dataset else None,
         **named,
     )

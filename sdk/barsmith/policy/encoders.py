@@ -16,7 +16,7 @@ from barsmith.policy.settings import ConvConfig, MlpConfig
 
 def penalty_of(encoder: nn.Module) -> Tensor | float:
     if own := getattr(encoder, "penalty", None):
-        return own()  # type: ignore[no-any-return]
+        return own()
     return sum((weight.square().sum() for weight in encoder.parameters() if weight.dim() > 1), 0.0)
 
 
@@ -40,7 +40,7 @@ class SparseMlp(nn.Module):
         return self.layers[0].weight  # type: ignore[return-value]
 
     def forward(self, observation: Tensor) -> Tensor:
-        return self.layers(observation)  # type: ignore[no-any-return]
+        return self.layers(observation)
 
     def penalty(self) -> Tensor | float:
         return ((self.first.square().sum(0) + 1e-10).sqrt() * self.prices).sum() if self.layers else 0.0

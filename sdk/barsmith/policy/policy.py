@@ -40,7 +40,7 @@ class Observing(Policy):
         self.observer, self.network = observer, network
 
     def encode(self, bars: Window) -> Tensor:
-        return self.network(self.observer(bars))  # type: ignore[no-any-return]
+        return self.network(self.observer(bars))
 
 
 class MarketHalf(nn.Module):

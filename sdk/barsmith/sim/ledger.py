@@ -10,7 +10,8 @@ from barsmith.sim.orders import BUY, SELL, TINY
 from barsmith.sim.records import SIGNAL
 
 Record = Any  # a row of one of the types in `records`
-compiled = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # nothing here allocates
+# Nothing compiled here allocates, so reference counting is off.
+compiled: Any = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
 
 
 @compiled
