@@ -4,6 +4,7 @@
 2. A four-fold walk-forward from 2021 on EURUSD and XAUUSD: TD3, ridge regression, and buy-and-hold.
 
 A trainer that is missing or fails is reported, the rest go on, and the exit status is then 1.
+Ctrl-C prints what has been finished.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import os
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -93,7 +95,7 @@ def settings(options: argparse.Namespace) -> dict:
 def show(title: str, entries: list[Entry]) -> None:
     for entry in entries:
         failures = (str(each) for each in entry.trained if isinstance(each, BarsmithError))
-        entry.failure = entry.failure or next(failures, "")
+        entry.failure = entry.failure or next(failures, "interrupted" if None in entry.trained else "")
     whole = [entry for entry in entries if not entry.failure]
     for entry in whole:  # first put every trial on record, so that each verdict allows for them all
         entry.score()
@@ -129,7 +131,7 @@ def main() -> None:
     parser.add_argument("--xauusd", type=Path, default=BARS / "XAUUSD_H1_2015_2025_mt5.csv.gz")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--jobs", type=int)
-    parser.add_argument("--algorithms", nargs="*", default=["cic", "msfformer", "spot", "td3"])
+    parser.add_argument("--algorithms", nargs="*", default=["td3", "spot", "msfformer", "cic"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--walk", nargs="*", choices=["EURUSD", "XAUUSD"], default=["EURUSD", "XAUUSD"])
     parser.add_argument("--steps", type=int, help="only to try the command out")
@@ -139,7 +141,7 @@ def main() -> None:
     tables = {"Trained on January to July 2023, trading August": august(options)}
     tables |= {f"Four-fold walk-forward on {symbol}": walk(options, symbol) for symbol in options.walk}
     entries = [entry for table in tables.values() for entry in table]
-    with workshop(options.device, options.jobs, None, progress=True) as shop:
+    with suppress(KeyboardInterrupt), workshop(options.device, options.jobs, None, progress=True) as shop:
         for entry in entries:
             entry.prepare(shop)
         queue = sorted(entries, key=lambda entry: entry.label == "ridge")  # the quick ones last
