@@ -1,4 +1,4 @@
-"""The articles' scale, 500 episodes of 3,591 decisions: the dataset's size, and the memory that neighbours take.
+"""The articles' scale, 500 episodes of 3,591 decisions: its size on disk, and the memory of neighbours.
 
 Peak memory is the whole process's, as Linux reports it.
 """

@@ -9,7 +9,7 @@ from barsmith_td3.settings import TD3Config
 
 
 class PenaltyConfig(Config):
-    weight: float = Field(default=0.3, ge=0)
+    weight: float = Field(default=0.05, ge=0)
     """The paper's lambda. At 0 the actor trains as if there were no penalty."""
     warm_up: float = Field(default=0.1, ge=0, le=1)
     """The share of the steps over which the weight comes in, unless --init gives a trained actor."""
