@@ -34,7 +34,10 @@ def peer_python(name: str, *installs: Sequence[str]) -> Path:
 def worker(python: Path | str, script: str, *arguments: object) -> Iterator[Callable[[object], float]]:
     """A script from `peers/` that answers each line on its stdin with one number."""
     command = [str(word) for word in (python, ROOT / "benchmarks" / "peers" / script, *arguments)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+    own = {key: value for key, value in os.environ.items() if key != "GOMP_SPINCOUNT"}  # set by Barsmith
+    with subprocess.Popen(
+        command, env=own, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as process:
 
         def ask(question: object) -> float:
             print(question, file=process.stdin, flush=True)

@@ -1,8 +1,12 @@
 """Train trading strategies on your bars, export one ONNX file, serve it over gRPC."""
 
+import os
 from typing import TYPE_CHECKING
 
 from barsmith.lazy import exports
+
+# torch's threads spin for milliseconds between operations, which makes training crawl on a busy machine.
+os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 if TYPE_CHECKING:
     from barsmith.artifact.importing import Adapter as Adapter

@@ -54,6 +54,12 @@ def test_a_feed_with_another_digit_has_its_spread_converted(bars):
     assert set(open_market(gold, symbol="XAUUSD").bars.spread) == {45}
 
 
+def test_prices_that_were_once_float32_are_not_held_against_their_symbol(bars):
+    yen = (bars[:200] * 130).round(3).astype("float32").astype(float).round(6)
+    yen.attrs = bars.attrs
+    assert open_market(yen, symbol="USDJPY").notes == ()
+
+
 def test_gold_is_not_taken_for_yen():
     with pytest.raises(InputError, match="cannot be USDJPY"):
         market_of([2650.15, 2651.2], symbol="USDJPY")

@@ -132,7 +132,11 @@ def find_symbol(name: str) -> Symbol:
 def check_prices(symbol: Symbol, prices: NDArray[np.float64]) -> int:
     """The bars' digits, unless they cannot be this symbol's. Feeds differ by one, and some do not round."""
     sample = prices.ravel()[-4000:]
-    exact = (d for d in range(9) if np.allclose(sample, sample.round(d), rtol=1e-12, atol=0))
+    exact = (
+        d
+        for d in range(max(6, symbol.digits + 2))
+        if np.allclose(sample, sample.round(d), rtol=1e-12, atol=0)
+    )
     digits = next(exact, symbol.digits) if len(np.unique(sample)) > 50 else symbol.digits
     if abs(digits - symbol.digits) > 1:
         raise InputError(
