@@ -140,10 +140,13 @@ def compare(args: argparse.Namespace) -> None:
     variants = args.variant or (["algorithm=td3", ""] if args.section == "narrow" else ADDITIONS)
     with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("spawn")) as pool:
         rows = {}
-        for trader in args.traders or (TRADERS if args.section == "narrow" else ["noisy"]):
+        for trader in args.traders or (TRADERS if args.section == "narrow" else ["buyer"]):
             rows[trader, "the trader"] = [pool.submit(behaviour, seed, trader) for seed in args.seeds]
             for variant in variants:
-                jobs = [(seed, trader, variant, args.steps, args.device) for seed in args.seeds]
+                jobs = [
+                    (seed, trader, " ".join([*args.set, variant]), args.steps, args.device)
+                    for seed in args.seeds
+                ]
                 rows[trader, variant or "spot"] = [pool.submit(offline, *job) for job in jobs]
         print("| Trader | Policy | Mean capture | Range | Profit a year | Q | Real return | Mean gap |")
         print("|---" * 8 + "|")
@@ -163,7 +166,7 @@ def support(args: argparse.Namespace) -> None:
     print("| Bars | Median support | Under 0.5 |\n|---|---|---|")
     with planted(args.seeds[0]) as (file, _):
         options = {"name": "spot", "steps": args.steps, "device": args.device, "progress": False}
-        settings = dict(pair.split("=") for variant in args.variant or () for pair in variant.split())
+        settings = dict(pair.split("=") for pair in args.set)
         model = barsmith.train("spot", file, end=SPLIT, settings=settings, **options, **COSTS)
         for name, bars in _regimes(barsmith.read_bars(file)[SPLIT:]).items():
             scores = barsmith.backtest(model, bars, **COSTS).bars["support"]
@@ -197,6 +200,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("section", choices=["narrow", "additions", "support"])
     parser.add_argument("--variant", action="append", metavar="'KEY=VALUE ...'", help="settings to compare")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--traders", nargs="+", choices=TRADERS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0], help="of the markets")
     parser.add_argument("--steps", type=int)

@@ -19,14 +19,10 @@ from barsmith.learn.recipe import Recipe
 from barsmith.policy import ACCOUNT_SIZE, action_for
 
 STEPS, EPISODES, NOISE, GAMMA = 200, 100, 0.1, 0.98
-SETTINGS = {
-    "members": 5,
-    "hidden": "64,64",
-    "gamma": GAMMA,
-    "normalize_q": True,
-    "critic_learning_rate": 1e-3,
-}
-SETTINGS |= {"sparsity": 0, "risk_aversion": 0, "sizing.max_stop": 2, "min_evidence": 0}
+SETTINGS = {"members": 5, "hidden": "256,256", "gamma": GAMMA, "normalize_q": True, "min_evidence": 0}
+SETTINGS |= {"actor_learning_rate": 3e-4, "critic_learning_rate": 1e-3}
+SETTINGS |= {"sparsity": 0, "risk_aversion": 0, "sizing.max_stop": 2}  # what only markets need
+VARIANTS = ["algorithm=td3", "regularizer.weight=5", "regularizer.weight=20"]
 
 
 def swing(policy: Callable[[Tensor], Tensor], seed: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -97,9 +93,10 @@ def main() -> None:
     torch.manual_seed(args.seed)
     print("| Policy | Mean return | Range | Q | Real return | Mean gap |\n" + "|---" * 6 + "|")
     print(f"| the logged policy | {swing(middling, seed=1)[2].sum(0).mean():.0f} | | | | |")
-    for variant in args.variant or ["algorithm=td3", ""]:
+    for variant in args.variant or VARIANTS:
         settings = SETTINGS | dict(pair.split("=") for pair in variant.split())
         algorithm = settings.pop("algorithm", "spot")
+        settings |= {"regularizer.warm_up": 0} if algorithm == "spot" else {}
         recipe = Recipe.resolve(algorithm, settings, seed=args.seed, steps=args.steps, dataset="pendulum")
         session = PendulumSession(recipe, open_market(simulated_bars(1000)), pick_device(args.device))
         torch.manual_seed(args.seed)
