@@ -152,7 +152,8 @@ def main() -> None:
             for title, table in list(tables.items()):
                 if any(each is None for entry in table for each in entry.trained):
                     break
-                show(title, tables.pop(title))
+                show(title, table)
+                del tables[title]
     for title, table in tables.items():
         show(title, table)
     print(f"\n{time.monotonic() - began:.0f} seconds on {shop.device}, {os.cpu_count()} cores.")
