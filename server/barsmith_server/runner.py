@@ -27,7 +27,7 @@ class Size(NamedTuple):
     accounts: int
 
 
-SIZES = (Size(1, 1), Size(8, 64), Size(32, 256), Size(128, 1024))
+SIZES = (Size(1, 1), Size(8, 64), Size(32, 256), Size(128, 1024), Size(256, 2048))
 LARGEST = SIZES[-1]
 
 

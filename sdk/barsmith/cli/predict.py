@@ -1,3 +1,4 @@
+import re
 from typing import Any
 
 import click
@@ -41,6 +42,15 @@ def command(model: str, server: str | None, as_json: bool, **options: Any) -> No
     lines = [
         f"{answered}, support {decision.support[0]:.2f}",
         table([("side", "lots", "take-profit distance", "stop-loss distance"), *rows]),
+        *_extras(decision.extras),
         *decision.notes,
     ]
     report(decision.summary(), "\n".join(lines), as_json)
+
+
+def _extras(extras: dict[str, Any]) -> list[str]:
+    """A line for each extra, or for each run of numbered ones such as `skill_1`, `skill_2`."""
+    runs: dict[str, list[str]] = {}
+    for name, values in extras.items():
+        runs.setdefault(re.sub(r"_\d+$", "", name), []).append(f"{values[0]:.6g}")
+    return [f"{name}: {' '.join(values)}" for name, values in runs.items()]
