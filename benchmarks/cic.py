@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -141,10 +142,14 @@ def main() -> None:
     settings = dict(pair.split("=") for pair in args.set)
     with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("spawn")) as pool:
         started = {
-            market: pool.submit(measure, *market, settings, args.steps, args.device)
-            for market in product(args.edges, args.seeds)
+            (edge, seed): pool.submit(measure, edge, seed, settings, args.steps, args.device)
+            for seed, edge in product(args.seeds, args.edges)
         }
-        runs = {market: future.result() for market, future in started.items()}
+        runs = {}
+        for market, future in started.items():
+            runs[market] = future.result()
+            with redirect_stdout(sys.stderr):  # a run takes minutes, so each is shown as it ends
+                show({market: runs[market]})
     show(runs)
     medians = [statistics.median(runs[edge, seed]["scheduler"] for seed in args.seeds) for edge in args.edges]
     sys.exit(args.check and (min(medians) < LEAST_CAPTURE or any(map(falls_short, runs.values()))))

@@ -15,7 +15,7 @@ from barsmith_cic.scheduling import FixedSkill, Scheduler
 from barsmith_cic.settings import CICConfig
 from barsmith_cic.survey import survey
 
-MOST_SKILL_STEPS = 4000
+MOST_SKILL_STEPS = 3000
 
 
 class CIC(Trainer):

@@ -12,6 +12,7 @@ from barsmith_cic.practice import Lesson
 from barsmith_cic.settings import SkillsConfig
 
 TAU = 0.02
+REST_BONUS = 1.5  # more than novelty and likeness could pay for trading instead
 Situation = tuple[Tensor, Tensor, Tensor]
 """The encoded market, the account and the skill."""
 
@@ -78,7 +79,9 @@ class Discovery(Learner):
             keys if config.embedding == "learned" else self.random_embedding(lesson.transition.flatten(1))
         )
         novelty = entropy(points, len(points) // 2, config.nearest)
-        return torch.cat([keys, config.entropy_weight * novelty - config.idle_penalty * lesson.idle], dim=1)
+        resting = lesson.skill[:, :1] < 2 * config.resting - 1
+        idling = (REST_BONUS * resting - config.idle_penalty) * lesson.idle
+        return torch.cat([keys, config.entropy_weight * novelty + idling], dim=1)
 
     def wishes(self, skill: Tensor) -> Tensor:
         return nn.functional.pad(self.config.contrast_weight * self.contrast.queries(skill), (0, 1), value=1)

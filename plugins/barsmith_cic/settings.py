@@ -16,7 +16,7 @@ class SkillsConfig(Config):
     size: int = Field(default=4, ge=1, le=64)
     """Numbers in a skill, each from -1 to 1."""
     steps: int | None = Field(default=None, ge=1)
-    """Updates of stage 1. Default: as many as stage 2, up to 4,000."""
+    """Updates of stage 1. Default: as many as stage 2, up to 3,000."""
     hidden: Widths = (64, 64)
     """Widths of the skill actor's and its critics' layers."""
     least_exposure: float = Field(default=0.1, ge=0, lt=1)
@@ -35,8 +35,10 @@ class SkillsConfig(Config):
     """The reward for a transition unlike the others."""
     contrast_weight: float = Field(default=1, ge=0)
     """The reward for a transition that matches its skill. 0 leaves the paper's reward."""
-    idle_penalty: float = 0
-    """Charged for each bar spent flat. A negative one is a bonus."""
+    idle_penalty: float = Field(default=0, ge=0)
+    """Charged for each bar spent flat."""
+    resting: float = Field(default=0.125, ge=0, lt=1)
+    """The share of skills, those whose first number is lowest, that are paid for staying flat."""
     restraint: float = Field(default=0.1, ge=0)
     """The penalty on the actor's squared outputs, before they are squashed."""
     balance: float = Field(default=2, ge=0)

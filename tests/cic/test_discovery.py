@@ -9,7 +9,7 @@ from barsmith.learn import Population, Stage
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.training import new_session
 from barsmith.policy import action_for
-from barsmith_cic.discovery import Discovery, entropy
+from barsmith_cic.discovery import REST_BONUS, Discovery, entropy
 from barsmith_cic.networks import STANCE_SIZE, Contrast
 from barsmith_cic.practice import Practice, Rehearsal
 from barsmith_cic.settings import SkillsConfig
@@ -46,7 +46,7 @@ def test_held_out_transitions_identify_their_skill(trained, session):
 def test_skills_cover_directions_and_holding_times(trained):
     found = survey_of(trained)
     assert min(found.kinds["long"], found.kinds["short"]) >= 10
-    assert found.kinds["flat"]
+    assert found.kinds["flat"] >= 4
     shortest, longest = found.holding_range
     assert shortest < 5 < 30 < longest
 
@@ -102,7 +102,7 @@ def test_each_setting_adds_its_own_term_to_the_reward(session, practice):
     lesson = practice.sample(torch.Generator().manual_seed(0))
 
     def reward(**settings):
-        one = learner(session, **{"entropy_weight": 0, "contrast_weight": 0, "idle_penalty": 0} | settings)
+        one = learner(session, **{"entropy_weight": 0, "contrast_weight": 0, "resting": 0} | settings)
         return (one.rewards(lesson) * one.wishes(lesson.skill)).sum(1, keepdim=True)
 
     plain = learner(session)
@@ -113,6 +113,7 @@ def test_each_setting_adds_its_own_term_to_the_reward(session, practice):
     cosine = torch.cosine_similarity(keys, plain.contrast.skill(lesson.skill))[:, None]
     assert 0 < lesson.idle.mean() < 1
     torch.testing.assert_close(reward(idle_penalty=2), -2 * lesson.idle)
+    torch.testing.assert_close(reward(resting=0.5), REST_BONUS * lesson.idle * (lesson.skill[:, :1] < 0))
     torch.testing.assert_close(reward(contrast_weight=3), 3 * cosine)
     torch.testing.assert_close(reward(entropy_weight=1), entropy(keys, 128, 12))
     torch.testing.assert_close(reward(entropy_weight=1, embedding="random"), entropy(random, 128, 12))
