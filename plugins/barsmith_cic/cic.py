@@ -10,7 +10,7 @@ from barsmith_cic.discovery import Discovery
 from barsmith_cic.networks import Skills
 from barsmith_cic.practice import Practice
 from barsmith_cic.profiles import STAGE
-from barsmith_cic.reuse import check_fit, with_skills
+from barsmith_cic.reuse import source_of
 from barsmith_cic.scheduling import FixedSkill, Scheduler
 from barsmith_cic.settings import CICConfig
 from barsmith_cic.survey import survey
@@ -35,16 +35,14 @@ class CIC(Trainer):
 
     def skills(self, session: Session) -> Skills:
         """Stage 1's encoder and actor, frozen."""
-        config, source = self.config.skills, self.config.skills_from
-        if source:
-            check_fit(with_skills(source), session.recipe.dump())
-        elif session.recipe.dataset:
+        config, source = self.config.skills, source_of(session.recipe.dump())
+        if source is None and session.recipe.dataset:
             raise InputError(
                 "Skills are discovered in the simulator, which --dataset forbids: take those of a version "
                 "with --set skills_from=MODEL."
             )
-        steps = config.steps or min(session.steps, MOST_SKILL_STEPS)
-        with session.reusing(with_skills(source)) if source else nullcontext():
+        steps = 0 if source else config.steps or min(session.steps, MOST_SKILL_STEPS)
+        with session.reusing(source) if source and not session.recipe.init else nullcontext():
             stage = Stage(
                 STAGE,
                 lambda _: Discovery(config, session),

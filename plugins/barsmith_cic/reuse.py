@@ -20,7 +20,19 @@ def with_skills(model: str) -> "barsmith.Version":
     return version
 
 
-def check_fit(version: "barsmith.Version", recipe: Mapping[str, Any]) -> None:
+def source_of(recipe: Mapping[str, Any]) -> barsmith.Version | None:
+    """The version whose skills a run takes. `--init` brings its own, since its scheduler knows only those."""
+    parent, named = recipe["init"], recipe["settings"]["skills_from"]
+    if not (parent or named):
+        return None
+    version = with_skills(parent or named)
+    if named not in (None, str(version), version.manifest.provenance.recipe["settings"]["skills_from"]):
+        raise InputError(f"--init {parent} brings its own skills, so it cannot take those of {named}.")
+    _check_fit(version, recipe)
+    return version
+
+
+def _check_fit(version: "barsmith.Version", recipe: Mapping[str, Any]) -> None:
     theirs, ours = (dict(_shaping(each)) for each in (version.manifest.provenance.recipe, recipe))
     for key, value in theirs.items():
         if ours.get(key) != value and key not in HARMLESS:

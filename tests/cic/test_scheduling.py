@@ -53,6 +53,13 @@ def test_reused_skills_stay_frozen_and_their_bars_count_as_seen(trained, bars):
     assert barsmith.backtest(later, bars[:600], **TERMS).verdict == "in_sample"
 
 
+def test_init_keeps_the_skills_that_its_scheduler_knows(trained, bars):
+    continued = quick(bars, steps=1, init="cic")
+    assert torch.equal(weights_of(continued, "skills"), weights_of(trained, "skills"))
+    with pytest.raises(InputError, match="brings its own skills"):
+        quick(bars, settings={"skills_from": "quick"}, init="cic")
+
+
 def test_reused_skills_keep_the_pretrained_encoder_that_they_read(bars):
     settings = {"history": 120, "encoder.steps": 2, "fixed_skill": "0,0,0,0"}
     first = quick(bars[:700], "cic", steps=2, settings=settings, encoder="msfformer")
@@ -67,6 +74,7 @@ def test_reused_skills_keep_the_pretrained_encoder_that_they_read(bars):
         (REUSE | {"sizing.max_stop": 9}, {}, "sizing.max_stop = 6.0, not 9.0"),
         (REUSE | {"skills.size": 3}, {}, "skills.size = 4, not 3"),
         (REUSE, {"encoder": "conv"}, "--encoder = mlp, not conv"),
+        ({}, {"init": "rule"}, "rule@1 has no skills"),
         ({"skills_from": "rule"}, {}, "rule@1 has no skills"),
         ({"fixed_skill": "1,0"}, {}, "fixed_skill needs 4 numbers, not 2"),
         ({"fixed_skill": "2,0,0,0"}, {}, "less than or equal to 1"),
