@@ -12,6 +12,7 @@ from barsmith.policy.sizing import Sizing
 from barsmith.sim.simulator import Simulator
 
 Array = NDArray[np.float64]
+FEWEST_LOT_STEPS = 25  # in a full position
 
 
 def full_position(market: Market, sizing: Sizing, scales: Tensor) -> tuple[Tensor, Tensor]:
@@ -20,13 +21,19 @@ def full_position(market: Market, sizing: Sizing, scales: Tensor) -> tuple[Tenso
     return sizing.units(scales, deposit, torch.from_numpy(market.limits())[None])[:2]
 
 
-def with_ample_deposit(market: Market, sizing: Sizing, scales: Tensor) -> Market:
-    """The market with a deposit at which the limits on lots do not shape what is learned."""
+def with_ample_deposit(market: Market, sizing: Sizing, scales: Tensor, *, near_own: bool = False) -> Market:
+    """The market with a deposit at which the limits on lots do not shape what is learned.
+
+    With `near_own` it stays the user's where that is workable, so that positions too small to trade show.
+    """
     if not sizing.by_risk:
         return market
     _, _, min_lot, max_lot, *_ = market.limits()
     usual_lots = float(full_position(market, sizing, scales)[0].median())
-    deposit = market.terms.deposit * float(min_lot * max_lot) ** 0.5 / usual_lots
+    lots = float(min_lot * max_lot) ** 0.5
+    if near_own:
+        lots = min(lots, max(usual_lots, FEWEST_LOT_STEPS * float(min_lot)))
+    deposit = market.terms.deposit * lots / usual_lots
     return replace(market, terms=market.terms.model_copy(update={"deposit": round(deposit, 2)}))
 
 

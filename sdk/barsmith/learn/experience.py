@@ -102,7 +102,8 @@ class Experience(Transitions):
             for action, keep in ((imagined, False), (taken, True)):
                 after, bars = simulator.until_next_decision(arena.orders(action), keep=keep)
                 later = arena.rows_of(bars)
-                reward = self.reward(Outcome(before, after, arena.sizing.config.risk))
+                # Per bar: a decision that is held through the rollover earns more, but risks as much more.
+                reward = self.reward(Outcome(before, after, arena.sizing.config.risk)) / (later - now).clip(1)
                 outcome = torch.from_numpy(np.column_stack([reward, after[:, 0] > 0])).float()
                 rows.append(np.stack([now, later]))
                 values.append(

@@ -158,7 +158,9 @@ class Session:
 
     def arena(self, validation: bool = False) -> Arena:
         """The simulator over the training rows, or over the validation rows."""
-        market = with_ample_deposit(self.market, self.sizing, self.scales[: self.training_rows])
+        market = with_ample_deposit(
+            self.market, self.sizing, self.scales[: self.training_rows], near_own=validation
+        )
         split = market.first + self.training_rows
         part = market.between(split, len(market.bars)) if validation else market.between(market.first, split)
         return Arena(part, self.sizing, self.scales, market.first)
