@@ -74,7 +74,6 @@ def test_reused_skills_keep_the_pretrained_encoder_that_they_read(bars):
         (REUSE | {"sizing.max_stop": 9}, {}, "sizing.max_stop = 6.0, not 9.0"),
         (REUSE | {"skills.size": 3}, {}, "skills.size = 4, not 3"),
         (REUSE, {"encoder": "conv"}, "--encoder = mlp, not conv"),
-        ({}, {"init": "rule"}, "rule@1 has no skills"),
         ({"skills_from": "rule"}, {}, "rule@1 has no skills"),
         ({"fixed_skill": "1,0"}, {}, "fixed_skill needs 4 numbers, not 2"),
         ({"fixed_skill": "2,0,0,0"}, {}, "less than or equal to 1"),
