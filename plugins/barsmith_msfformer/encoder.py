@@ -14,7 +14,7 @@ from barsmith_msfformer.settings import EncoderConfig
 PRICES = {"close": "candle_0", "high": "candle_1", "low": "candle_2"}
 PASSES, MOST_STEPS = 3, 4000
 MOST_VALIDATION_WINDOWS = 4096
-FEWEST_WINDOWS = 8
+FEWEST_WINDOWS, AMPLE_WINDOWS = 8, 16_000
 LEAST_DEVIATION = 0.05  # a hidden value that hardly varies is not blown up into noise
 
 
@@ -107,7 +107,9 @@ class ForecastEncoder(nn.Module):
     def _fit(self, session: Session, training: Examples, validation: Examples) -> None:
         # Not from `--steps`: a run resumed with more steps must not change the state under its policy.
         steps = self.config.steps or min(-(-PASSES * len(training.rows) // training.batch_size), MOST_STEPS)
-        stage = forecasting(self._new_forecaster, training, validation, steps)
+        if (decay := self.config.weight_decay) is None:
+            decay = min(max(AMPLE_WINDOWS / len(training.rows), 1), 10)
+        stage = forecasting(self._new_forecaster, training, validation, steps, decay)
         self.forecaster = session.fit(stage).population.first.averaged
         del session.weights[stage.name]  # the encoder is stored whole
         self.to(session.device).eval()

@@ -69,22 +69,21 @@ class FreDF(nn.Module):
 
 
 class Forecasting(Learner):
-    def __init__(self, forecaster: Forecaster, steps: int) -> None:
+    def __init__(self, forecaster: Forecaster, steps: int, weight_decay: float) -> None:
         super().__init__()
-        self.tau = min(1, 1 / (AVERAGED_SHARE * steps))
+        self.tau, self.weight_decay = min(1, 1 / (AVERAGED_SHARE * steps)), weight_decay
         self.live, self.averaged = forecaster, deepcopy(forecaster).requires_grad_(False)
         self.fredf = FreDF(forecaster.config.horizon, forecaster.config.frequency_weight)
 
     def updates(self) -> list[Update]:
-        config = self.live.config
         return [
             Update(
                 self.forecast_loss,
                 [self.live],
-                config.learning_rate,
+                self.live.config.learning_rate,
                 targets=[(self.averaged, self.live)],
                 tau=self.tau,
-                weight_decay=config.weight_decay,
+                weight_decay=self.weight_decay,
             )
         ]
 
@@ -96,11 +95,11 @@ class Forecasting(Learner):
 
 
 def forecasting(
-    build: Callable[[], Forecaster], training: Examples, validation: Examples, steps: int
+    build: Callable[[], Forecaster], training: Examples, validation: Examples, steps: int, weight_decay: float
 ) -> Stage[Forecasting]:
     """The stage. It keeps the averaged weights that had the least squared error on `validation`."""
 
     def score(population: Population[Forecasting]) -> Tensor:
         return -validation.errors(population.first.forecast).square().mean()[None]
 
-    return Stage("forecaster", lambda _: Forecasting(build(), steps), training, steps, score)
+    return Stage("forecaster", lambda _: Forecasting(build(), steps, weight_decay), training, steps, score)

@@ -43,7 +43,8 @@ class ForecasterConfig(NetworkConfig):
     """FreDF's share of the loss; the rest is the squared error."""
     dropout: float = Field(default=0.1, ge=0, lt=1)
     learning_rate: float = Field(default=2e-3, gt=0)
-    weight_decay: float = Field(default=1.0, ge=0)
+    weight_decay: float | None = Field(default=None, ge=0)
+    """Default: 1, and up to 10 on a short range, whose noise is soon memorised."""
     batch_size: int = Field(default=64, ge=1, le=8192)
     steps: int | None = Field(default=None, ge=1)
     """Updates of the forecaster. Default: three passes over the training bars, and at most 4,000."""

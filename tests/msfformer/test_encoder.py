@@ -64,7 +64,7 @@ def test_the_artifact_forecasts_prices_that_can_be_foreseen():
         bars[["open", "close"]].max(axis=1) + 1,
         bars[["open", "close"]].min(axis=1) - 1,
     )
-    settings = {"encoder.steps": 250, "encoder.learning_rate": 0.01}
+    settings = {"encoder.steps": 250, "encoder.learning_rate": 0.01, "encoder.weight_decay": 1}
     model = train(bars[:1300], "gold", settings=settings)
     for end in (1400, 1404, 1407):
         forecast = forecast_of(model, bars[:end])
