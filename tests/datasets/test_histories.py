@@ -57,6 +57,12 @@ def test_a_trade_is_held_from_the_first_open_at_which_it_is_known(replay, bars):
     assert list(sizes.index) == list(range(291, 303))
 
 
+def test_a_trade_still_open_is_not_held_beyond_the_history(replay, bars):
+    text = signal(bars, [("Buy", 0.2, (290, 30), (293, 10))])
+    text += f"\n{bars.index[292]:%Y.%m.%d %H:%M:%S};Buy;0.1;EURUSD;{bars['open'].iloc[292]};;;;;;"
+    assert replay(text).index.max() == 295
+
+
 def test_no_action_depends_on_what_came_later(replay, bars):
     early = ("Buy", 0.2, (290, 30), (296, 10))
     one = replay(signal(bars, [early]))

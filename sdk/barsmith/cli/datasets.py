@@ -1,7 +1,7 @@
 """`barsmith datasets`: look at collected experience, and merge it."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -41,7 +41,7 @@ def merge(files: tuple[str, ...], out: str, as_json: bool) -> None:
 
 def report_dataset(dataset: "Dataset", file: str, as_json: bool) -> None:
     path = Path(file).expanduser()
-    found = dataset.summary() | {"path": str(path), "bytes": path.stat().st_size}
+    found: dict[str, Any] = dataset.summary() | {"path": str(path), "bytes": path.stat().st_size}
     rows = [
         ("Dataset", f"{path}, {found['bytes'] / 1e6:.1f} MB"),
         ("Bars", "{symbol} {timeframe}, {first_time} to {last_time} UTC".format(**found)),

@@ -10,7 +10,7 @@ from barsmith.errors import InputError
 from barsmith.market.clocks import HOUR, Times, clock, iso
 from barsmith.market.market import Market
 from barsmith.market.symbols import same_symbol
-from barsmith.sim.histories import read_trades
+from barsmith.sim.histories import STILL_OPEN, read_trades
 from barsmith.sim.settings import HistoryConfig
 from barsmith.sim.sources import Array, Source, with_sizes
 
@@ -38,7 +38,7 @@ class Replay(Source):
 
     def episodes(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """From the first entry to the last exit: nothing is known of the trader outside them."""
-        active, rows = self.held.any(axis=2), len(self.market)
+        active, rows = self.held.sum(axis=2) > 0, len(self.market)
         return active.argmax(axis=1), (rows + 1 - active[:, ::-1].argmax(axis=1)).clip(max=rows - 1)
 
     def act(self, arena: "Arena", rng: np.random.Generator) -> Array:
@@ -53,6 +53,8 @@ class Replay(Source):
             symbols = ", ".join(sorted({trade.symbol for trade in everything})[:10])
             raise InputError(f"{file.name} has trades in {symbols}, but these bars are {market.symbol.name}.")
         _, sides, lots, prices, opened, closed = map(np.array, zip(*trades, strict=True))
+        last_known = max(trade.opened if trade.closed == STILL_OPEN else trade.closed for trade in everything)
+        closed = closed.clip(max=last_known + bars.timeframe)
         theirs = clock(self.config.timezone) if self.config.timezone else bars.clock
         opened, closed = (theirs.convert(times, bars.clock) for times in (opened, closed))
         opens = bars.times[market.first :]
