@@ -77,7 +77,7 @@ def _offsets(name: str) -> tuple[Times, Times]:
     for start in range((FIRST_DAY + 1) * DAY, LAST_DAY * DAY, WEEK):
         if (after := offset(start + WEEK)) != offsets[-1]:
             week = range(start, start + WEEK + 1)
-            changes.append(week[bisect_left(week, True, key=lambda instant: offset(instant) == after)])  # noqa: B023
+            changes.append(week[bisect_left(week, True, key=lambda instant: offset(instant) == after)])
             offsets.append(after)
     return np.array(changes, np.int64), np.array(offsets, np.int64)
 
