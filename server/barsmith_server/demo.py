@@ -23,7 +23,7 @@ SIMULATED = "a SIMULATED market with a planted edge. Real markets are far harder
 def command(
     bars: str | None, symbol: str | None, steps: int, device: str, as_json: bool, **reading: Any
 ) -> None:
-    """Train TD3, export it, serve it, call it and backtest it, in about two minutes."""
+    """Train TD3, export it, serve it, call it and backtest it, in a minute or two."""
     import barsmith
     from barsmith_server import running
 
