@@ -59,7 +59,7 @@ def test_every_example_keeps_the_contract(tmp_path):
 
 
 def test_from_plugins_new_to_a_model_that_serves_after_uninstalling(
-    cli, cli_process, bars, bars_file, tmp_path, monkeypatch
+    cli, cli_process, bars, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
     assert cli("plugins", "new", "my-idea").exit_code == 0
@@ -71,8 +71,9 @@ def test_from_plugins_new_to_a_model_that_serves_after_uninstalling(
     )
     assert "1 passed" in own_test.stdout, own_test.stdout
     assert "boldness=5" in cli_process("train", "my-idea", "--help", env=installed).stdout
-    words = "train my-idea --name mine --steps 1000 --set members=1 --set sparsity=4 --set sparsity_ramp=1"
-    trained = cli_process(*words.split(), "--bars", bars_file, env=installed)
+    barsmith.simulated_bars(8000, strength=0.3).to_csv("EURUSD.csv")  # enough bars to find the edge in
+    words = "train my-idea --bars EURUSD.csv --name mine --steps 500 --set members=2"
+    trained = cli_process(*words.split(), env=installed)
     assert "Kept" in trained.stderr, trained.stderr
 
     assert "my-idea" not in cli("plugins", "list").stdout  # this process never had it
