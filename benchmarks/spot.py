@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +29,10 @@ from barsmith.sim import Dataset, Outcome
 from benchmarks.learning import COSTS, GENERATOR
 
 SPLIT, STRENGTH, STRETCH = "2019-01-01", 0.2, 96
-TRADERS = {"noisy": (0.0, 0.5, 0.1), "exact": (0.0, 0.5, 0.0), "buyer": (0.4, 0.2, 0.02)}
-"""Each one's bias, boldness and noise."""
+TRADERS = {"poor": (0.0, 0.5, 1.0, 0.1), "fair": (0.0, 0.5, 0.5, 0.1), "buyer": (0.4, 0.2, 1.0, 0.02)}
+"""Each one's bias, boldness, faith in a trend and noise."""
+STARTS = {6: "2018-07-01", 12: "2018-01-01", 48: "2015-01-01"}
+"""Of a dataset of so many months."""
 ADDITIONS = [
     "",
     "priority=true",
@@ -47,12 +50,12 @@ ADDITIONS = [
 class Middling(Policy):
     """The logged trader: it knows a part of the edge, and follows a trend that is not there."""
 
-    def __init__(self, bias: float, boldness: float) -> None:
+    def __init__(self, bias: float, boldness: float, faith: float) -> None:
         super().__init__()
-        self.bias, self.boldness = bias, boldness
+        self.bias, self.boldness, self.faith = bias, boldness, faith
 
     def encode(self, bars: Window) -> torch.Tensor:
-        return torch.stack([bars.close[:, -3], (bars.close[:, -9] - bars.close[:, -13])], dim=1)
+        return torch.stack([bars.close[:, -3], self.faith * (bars.close[:, -9] - bars.close[:, -13])], dim=1)
 
     def act(self, market: torch.Tensor, account: torch.Tensor) -> torch.Tensor:
         return action_for(self.bias + self.boldness * market.sum(1).tanh(), take_profit=0.0, stop_loss=0.0)
@@ -77,9 +80,9 @@ def planted(seed: int) -> Iterator[tuple[Path, float]]:
 
 def logged(file: Path, trader: str, **period: str) -> Dataset:
     """One pass over the bars."""
-    bias, boldness, noise = TRADERS[trader]
+    *habits, noise = TRADERS[trader]
     market = barsmith.open_market(file, **period, **COSTS).warmed_up(256)
-    barsmith.publish(Middling(bias, boldness), file, name="trader", end="2015-03-01", **COSTS)
+    barsmith.publish(Middling(*habits), file, name="trader", end="2015-03-01", **COSTS)
     settings = {"model": "trader", "noise": noise, "length": STRETCH, "episodes": len(market) // STRETCH}
     return barsmith.collect(
         "model", market, out=file.with_suffix(".parquet"), settings=settings, progress=False
@@ -99,14 +102,17 @@ def _earnings(gains: Any, years: float, reference: float) -> tuple[float, float]
     return sharpe / reference, gains.sum() / years
 
 
-def offline(seed: int, trader: str, variant: str, steps: int | None, device: str) -> list[list[float]]:
+def offline(
+    seed: int, trader: str, months: int, variant: str, steps: int | None, device: str
+) -> list[list[float]]:
     """For each member: capture, yearly profit, mean Q and the mean discounted return that followed."""
     settings = {"members": 5} | dict(pair.split("=") for pair in variant.split())
     with planted(seed) as (file, reference):
-        logged(file, trader, end=SPLIT)
+        period = {"start": STARTS[months], "end": SPLIT}
+        logged(file, trader, **period)
         dataset = str(file.with_suffix(".parquet"))
         recipe = Recipe.resolve(settings.pop("algorithm", "spot"), settings, steps=steps, dataset=dataset)
-        session = Watched(recipe, barsmith.open_market(file, end=SPLIT, **COSTS), pick_device(device))
+        session = Watched(recipe, barsmith.open_market(file, **period, **COSTS), pick_device(device))
         fit(session)
         test = Session(recipe, barsmith.open_market(file, start=SPLIT, **COSTS), torch.device("cpu"))
     test.inherited = {f"observer/{key}": value for key, value in session.weights["observer"].items()}
@@ -141,15 +147,16 @@ def compare(args: argparse.Namespace) -> None:
     with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("spawn")) as pool:
         rows = {}
         for trader in args.traders or (TRADERS if args.section == "narrow" else ["buyer"]):
-            rows[trader, "the trader"] = [pool.submit(behaviour, seed, trader) for seed in args.seeds]
-            for variant in variants:
-                jobs = [
-                    (seed, trader, " ".join([*args.set, variant]), args.steps, args.device)
-                    for seed in args.seeds
+            rows[trader, "", "the trader"] = [pool.submit(behaviour, seed, trader) for seed in args.seeds]
+            for months, variant in product(args.months, variants):
+                job = trader, months, " ".join([*args.set, variant]), args.steps, args.device
+                rows[trader, str(months), variant or "spot"] = [
+                    pool.submit(offline, seed, *job) for seed in args.seeds
                 ]
-                rows[trader, variant or "spot"] = [pool.submit(offline, *job) for job in jobs]
-        print("| Trader | Policy | Mean capture | Range | Profit a year | Q | Real return | Mean gap |")
-        print("|---" * 8 + "|")
+        print(
+            "| Trader | Months | Policy | Mean capture | Range | Profit a year | Q | Real return | Mean gap |"
+        )
+        print("|---" * 9 + "|")
         for names, futures in rows.items():
             capture, profit, value, real = np.concatenate([future.result() for future in futures]).T
             cells = [
@@ -202,6 +209,7 @@ def main() -> None:
     parser.add_argument("--variant", action="append", metavar="'KEY=VALUE ...'", help="settings to compare")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--traders", nargs="+", choices=TRADERS)
+    parser.add_argument("--months", nargs="+", type=int, choices=STARTS, default=list(STARTS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0], help="of the markets")
     parser.add_argument("--steps", type=int)
     parser.add_argument("--device", default="auto")

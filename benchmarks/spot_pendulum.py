@@ -52,7 +52,7 @@ class PendulumSession(Session):
     reward_unit = 10.0
 
     def log(self) -> None:
-        states, torques, rewards = swing(middling, seed=0)
+        states, torques, rewards = swing(middling, seed=2 * self.recipe.seed)
         self.states = states.flatten(0, 1).to(self.device)
         data = self.experience = Transitions(self.states, torques.numel(), self.config.batch_size)
         data.rows[:] = torch.arange(len(data)) + torch.tensor([[0], [EPISODES]])
@@ -73,10 +73,10 @@ class PendulumSession(Session):
 
 
 @torch.no_grad()
-def judged(agent: Any) -> tuple[float, float, float]:
+def judged(agent: Any, seed: int) -> tuple[float, float, float]:
     """The mean return of fresh episodes; Q at their start, and the discounted return that followed."""
     account = torch.zeros(EPISODES, ACCOUNT_SIZE)
-    states, _, rewards = swing(lambda state: agent.decide(state, account)[:, ::3].diff()[:, 0] / -2, seed=1)
+    states, _, rewards = swing(lambda state: agent.decide(state, account)[:, ::3].diff()[:, 0] / -2, seed)
     value = (
         agent.target.critics(states[0], account, agent.decide(states[0], account)).mean() * agent.reward_unit
     )
@@ -91,8 +91,9 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     args = parser.parse_args()
     torch.manual_seed(args.seed)
+    fresh = 2 * args.seed + 1  # the starts of the episodes that judge
     print("| Policy | Mean return | Range | Q | Real return | Mean gap |\n" + "|---" * 6 + "|")
-    print(f"| the logged policy | {swing(middling, seed=1)[2].sum(0).mean():.0f} | | | | |")
+    print(f"| the logged policy | {swing(middling, fresh)[2].sum(0).mean():.0f} | | | | |")
     for variant in args.variant or VARIANTS:
         settings = SETTINGS | dict(pair.split("=") for pair in variant.split())
         algorithm = settings.pop("algorithm", "spot")
@@ -102,7 +103,7 @@ def main() -> None:
         torch.manual_seed(args.seed)
         session.log()
         members = recipe.trainer.build().train(session).members
-        total, value, real = np.array([judged(member.cpu()) for member in members]).T
+        total, value, real = np.array([judged(member.cpu(), fresh) for member in members]).T
         cells = f"{total.mean():.0f} | {total.min():.0f}, {total.max():.0f}"
         cells += f" | {value.mean():.0f} | {real.mean():.0f}"
         print(f"| {variant or 'spot'} | {cells} | {abs(value - real).mean():.0f} |", flush=True)
