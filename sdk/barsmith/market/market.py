@@ -13,7 +13,14 @@ from barsmith.market.bars import Bars
 from barsmith.market.clocks import DAY, iso
 from barsmith.market.conversion import Conversion, conversion
 from barsmith.market.costs import Costs
-from barsmith.market.symbols import Symbol, check_prices, find_symbol, same_symbol, symbol_named_in
+from barsmith.market.symbols import (
+    Symbol,
+    check_prices,
+    find_symbol,
+    names_a_file,
+    same_symbol,
+    symbol_named_in,
+)
 from barsmith.market.terms import Terms
 
 YEAR = 365.25 * DAY
@@ -142,7 +149,7 @@ def open_market(bars: Any, *, expected: Symbol | None = None, **options: Any) ->
 def _symbol(terms: Terms, source: str, expected: Symbol | None) -> Symbol:
     symbol = terms.symbol
     if isinstance(symbol, str):
-        is_expected = expected and not symbol.lower().endswith(".toml") and same_symbol(expected.name, symbol)
+        is_expected = expected and not names_a_file(symbol) and same_symbol(expected.name, symbol)
         symbol = expected if is_expected else find_symbol(symbol)
     if symbol is None:
         named = symbol_named_in(source.replace("\\", "/").rpartition("/")[2])

@@ -2,17 +2,18 @@
 
 import re
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from barsmith.config import Config
 from barsmith.errors import InputError
 from barsmith.storage import read_toml
 
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday"]
+Currency = Annotated[str, BeforeValidator(lambda code: code.upper() if isinstance(code, str) else code)]
 ROLLOVER_WIDENING = 5
 
 
@@ -21,8 +22,8 @@ class Symbol(Config):
     digits: int = Field(ge=0, le=10)
     """Decimals in a price; a point is one in the last of them."""
     contract_size: float = Field(gt=0)
-    profit_currency: str = Field(pattern=r"^[A-Z]{3,5}$")
-    base_currency: str = ""
+    profit_currency: Currency = Field(pattern=r"^[A-Z]{3,5}$")
+    base_currency: Currency = ""
     spread: float = Field(gt=0)
     """Points. The least spread charged in ordinary hours, whatever the file says."""
     rollover_spread: float | None = Field(default=None, gt=0)
@@ -117,10 +118,19 @@ def symbol_named_in(text: str) -> Symbol | None:
     return named[0] if len(named) == 1 else None
 
 
+def names_a_file(symbol: str) -> bool:
+    """Notepad may add .txt, and EURUSD.toml.txt must not pass for the built-in EURUSD."""
+    return symbol.lower().endswith((".toml", ".txt"))
+
+
 def find_symbol(name: str) -> Symbol:
     """A built-in symbol, or the one that a TOML file describes."""
-    if name.lower().endswith(".toml"):
-        return Symbol.parse(read_toml(Path(name)), prefix=f"{Path(name).name}: ")
+    if names_a_file(name):
+        values = read_toml(Path(name))
+        try:
+            return Symbol.parse(values)
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
     if symbol := symbol_named_in(name):
         return symbol
     raise InputError(

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from barsmith.config import Config
-from barsmith.market.symbols import Symbol
+from barsmith.market.symbols import Currency, Symbol
 
 
 class Terms(Config):
@@ -27,7 +27,7 @@ class Terms(Config):
     """Points lost on each market order and stop-loss."""
     deposit: float = Field(default=10_000, gt=0, le=1e12)
     """The opening balance."""
-    currency: str = Field(default="USD", pattern=r"^[A-Z]{3,5}$")
+    currency: Currency = Field(default="USD", pattern=r"^[A-Z]{3,5}$")
     """The deposit's currency."""
     leverage: float = Field(default=100, ge=1)
     """The account's leverage."""
@@ -60,11 +60,6 @@ class Terms(Config):
         if not isinstance(value, date | None):
             raise ValueError("give a date, such as '2023-08-01'")
         return value
-
-    @field_validator("currency", mode="before")
-    @classmethod
-    def _upper_case(cls, value: Any) -> Any:
-        return value.upper() if isinstance(value, str) else value
 
     @field_validator("symbol", mode="before")
     @classmethod
