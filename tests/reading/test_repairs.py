@@ -82,7 +82,7 @@ def test_wild_prices():
     typo = BARS.copy()
     typo.iloc[9, 3] *= 10
     assert "mistyped price in the bar of 2024-01-08T09:00:00" in refusal(typo)
-    assert "check for a split" in read_bars(pd.concat([BARS[:99], BARS[99:] / 2])).attrs["notes"][0]
+    assert "check for a split" in read_bars(pd.concat([BARS[:99], BARS[99:] / 2])[PRICES]).attrs["notes"][0]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import lzma
 import zipfile
 
 import numpy as np
@@ -46,6 +47,9 @@ def test_packed_files_whatever_their_name(save, data):
         (b"<html><body>Too many requests</body></html>", "holds no bars"),
         (np.random.default_rng(0).bytes(100_000), "bars"),
         (zipped(**{"[Content_Types].xml": ""}), "save its bars as CSV"),
+        (BARS.to_json(orient="records", date_format="iso"), "is JSON"),
+        (lzma.compress(TEXT), "an archive other than zip or gzip"),
+        ("date,open,close\n########,1.1,1.2\n", "like '########,1.1,1.2'"),
         (BARS[:1].to_csv(), "one bar"),
     ],
     ids=lambda value: str(value)[:20],

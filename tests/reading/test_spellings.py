@@ -92,6 +92,11 @@ TIMES = {
         "<DTYYYYMMDD>": BARS.index.strftime("%Y%m%d"),
     },
     "after another number": {"period": [60] * 300, "window": SECONDS},
+    "a no-break space before PM": {"date": BARS.index.strftime("%m/%d/%Y %I:%M\u202f%p")},
+    "p. m.": {"date": [f"{t:%d/%m/%Y %I:%M} {'ap'[t.hour // 12]}. m." for t in BARS.index]},
+    "hours with points": {"data": BARS.index.strftime("%d/%m/%Y"), "ora": BARS.index.strftime("%H.%M.%S")},
+    "an abbreviated zone": {"date": BARS.index.strftime("%Y-%m-%d %H:%M CST")},
+    "after an id": {"bar_id": 440_000_000 + np.arange(300), "window": SECONDS},
     "chinese": {"日期": [f"{t.year}年{t.month}月{t.day}日 {t:%H:%M}" for t in BARS.index]},
 }
 
@@ -115,6 +120,9 @@ def test_other_ways_to_write_a_time(save, columns):
         ("Data,Otwarcie,Najwyższy,Najniższy,Zamknięcie,Wolumen", "cp1250"),
         ("Дата,Откр.,Макс.,Мин.,Цена,Объём", "cp1251"),
         ("日期,开盘,最高,最低,收盘,成交量", "gbk"),
+        ("Datum,Open,Hoog,Laag,Slot,Volume", "utf-8"),
+        ("Time,Open,High,Low,Latest,Volume", "utf-8"),
+        ("날짜,시가,고가,저가,종가,거래량", "utf-8"),
         ("0,1,2,3,4,5", "utf-8"),
     ],
 )
@@ -142,6 +150,63 @@ def test_columns_can_be_named(save):
     assert "Unknown column 'hgih'" in refusal(path, columns="date,time,open,hgih")
 
 
+@pytest.mark.parametrize("column", [{"Timeframe": 1440}, {"Timezone": 2}, {"Time of high": "10:15"}])
+def test_other_columns_are_not_taken_for_the_time_of_day(save, column):
+    days = market(freq="D")
+    assert_same(read_bars(save(days.assign(**column).to_csv())), days)
+
+
+def test_the_am_of_america_is_not_the_morning(save):
+    bars = read_bars(save(BARS.to_csv(date_format="%Y%m%d %H:%M:%S America/Argentina/Buenos_Aires")))
+    assert_same(bars, BARS)
+    assert bars.attrs["clock"] == "America/Argentina/Buenos_Aires"
+
+
+def test_a_zone_in_the_columns_name(save):
+    assert read_bars(save(BARS.to_csv(index_label="Time (Asia/Tokyo)"))).attrs["clock"] == "Asia/Tokyo"
+
+
+def test_a_ticker_that_begins_like_a_zip_file(save):
+    assert_same(read_bars(save([f"PKG\t{line}" for line in LINES[1:]])), BARS, PRICES)
+
+
+def test_bars_stamped_at_their_close(save):
+    minutes = market(periods=1200, freq="min")
+    path = save(minutes.shift(freq="min").to_csv())
+    assert_same(read_bars(path, stamped="close"), minutes)
+    assert_same(read_bars(path, stamped="close", timeframe="H1"), read_bars(minutes, timeframe="H1"))
+    assert "leave out --stamped" in refusal(market(freq="D"), stamped="close")
+
+
+def test_ticks_with_the_fraction_after_a_space(save):
+    path = save([f"{time:%Y%m%d %H%M%S} 1230000;{price};1" for time, price in BARS.close.items()])
+    assert "time,bid,ask for ticks" in refusal(path)
+    assert read_bars(path, columns="time,bid", timeframe="H1").close.equals(BARS.close[:-1])
+
+
+def test_times_that_another_program_spoilt_are_refused(save):
+    days = market(freq="D")
+    swapped = [format(day, "%Y-%d-%m" if day.day <= 12 else "%Y-%m-%d") for day in days.index]
+    assert "day and month have changed places" in refusal(save(days.set_axis(swapped).to_csv()))
+    rounded = [f"{day.timestamp() * 1000:.5E}" for day in days.index]
+    assert "has rounded the times" in refusal(save(days.set_axis(rounded).to_csv()))
+
+
+def test_a_bonds_thirty_seconds_are_not_taken_for_thousands(save):
+    bonds = market(price=110).map(lambda price: f"{int(price)}'{int(price % 1 * 32):02}")
+    assert "line 2, column open" in refusal(save(bonds[PRICES].assign(volume=7).to_csv()))
+
+
+def test_volumes_show_that_whole_prices_have_thousands_points(save):
+    bars = market(price=38000, digits=0)
+    table = (bars[PRICES] / 1000).map("{:.3f}".format).assign(volume="12,5K")
+    assert_same(read_bars(save(table.to_csv(sep=";"))), bars, PRICES)
+
+
+def test_spreads_that_may_not_be_points_are_noted():
+    assert "pips or prices" in read_bars(BARS.assign(spread=1.2)).attrs["notes"][0]
+
+
 def test_a_missing_column_is_named(save):
     assert "has no high column" in refusal(save(BARS.drop(columns="high").to_csv()))
     assert "no column of dates" in refusal(BARS.reset_index(drop=True))
@@ -155,6 +220,7 @@ UNTIDY = {
     "totals": [*LINES, "Total\t\t330\t331\t329\t330\t9\t0\t9"],
     "some trailing separators": [line + "\t" * (index % 3 == 0) for index, line in enumerate(LINES)],
     "aligned with spaces": ["  " + line.expandtabs(12) for line in LINES],
+    "each line quoted whole": [f'"{line}"' for line in LINES],
     "spaces after separators": [line.replace("\t", ", ") for line in LINES],
 }
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import click
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-READING_KEYS = ("timezone", "timeframe", "date_order", "decimal", "columns")
+READING_KEYS = ("timezone", "timeframe", "date_order", "decimal", "columns", "stamped")
 OPTIONS = (
     click.option(
         "--timezone",
@@ -28,6 +28,11 @@ OPTIONS = (
         "--columns",
         metavar="NAMES",
         help="The file's columns in order, where they are not recognised: time,open,high,low,close,-,volume.",
+    ),
+    click.option(
+        "--stamped",
+        type=click.Choice(["open", "close"], case_sensitive=False),
+        help="Which end of a bar its time marks: close for NinjaTrader and TradeStation. Default: open.",
     ),
 )
 

@@ -36,6 +36,7 @@ def read_bars(
     date_order: str | None = None,
     decimal: str | None = None,
     columns: str | Sequence[str] | None = None,
+    stamped: str | None = None,
 ) -> pd.DataFrame:
     """Bars from a file, several files, a wildcard, a DataFrame or the MetaTrader5 package's rates.
 
@@ -48,10 +49,11 @@ def read_bars(
     date_order: dmy, mdy or ymd, for dates that can be read in two ways.
     decimal: point or comma, for prices that can be read in two ways.
     columns: the columns in order, for names that are not recognised.
+    stamped: close, for a source that gives each bar the time at which it ends.
     """
     if isinstance(source, pd.DataFrame) and was_read(source) and is_ready(source, timezone, timeframe):
         return source.copy(deep=False)
-    return to_frame(read_history(source, timezone, timeframe, date_order, decimal, columns))
+    return to_frame(read_history(source, timezone, timeframe, date_order, decimal, columns, stamped))
 
 
 def read_history(
@@ -61,6 +63,7 @@ def read_history(
     date_order: str | None = None,
     decimal: str | None = None,
     columns: str | Sequence[str] | None = None,
+    stamped: str | None = None,
 ) -> History:
     """What `read_bars` finds, with its counts of repairs. Ticks stay ticks unless a timeframe is given."""
     given = clock(timezone) if timezone else None
@@ -70,13 +73,14 @@ def read_history(
         _choice("decimal mark", decimal, ("point", "comma")),
         columns.split(",") if isinstance(columns, str) else columns,
     )
+    at_close = _choice("stamp", stamped, ("open", "close")) == "close"
     if isinstance(source, pd.DataFrame) and was_read(source):
         return read_again(source, given, length)
     if isinstance(source, pd.DataFrame) or (isinstance(source, np.ndarray) and source.ndim in (1, 2)):
         tables = iter([frame_table("The DataFrame", pd.DataFrame(source), hints)])
     else:
         tables = file_tables(_names(source), hints)
-    return assemble([read_rows(table, hints) for table in tables], given, length)
+    return assemble([read_rows(table, hints) for table in tables], given, length, at_close)
 
 
 def _names(source: object) -> list[Name]:

@@ -8,7 +8,13 @@ from itertools import pairwise
 import numpy as np
 
 from barsmith.errors import InputError
-from barsmith.market.reading.names import loose_role_of, names_a_time, names_another_time, role_of
+from barsmith.market.reading.names import (
+    loose_role_of,
+    names_a_time,
+    names_an_hour,
+    names_another_time,
+    role_of,
+)
 from barsmith.market.reading.numbers import looks_numeric, magnitude
 from barsmith.market.reading.table import PRICES, QUOTES, Floats, Hints, Layout
 from barsmith.market.reading.times import time_kind
@@ -20,6 +26,8 @@ TIME_RANKS = {"stamp": 0, "epoch": 0, "date": 1, "serial": 2}
 OTHER_SIDES = {"mid_": "mid", "adj_": "adjusted", "ask_": "ask"}
 PAST_MIDNIGHT = re.compile(r"[ T](\d?[1-9]|[12]0):|[ T]\d+:(\d?[1-9]|[1-5]0)")
 WHOLE = re.compile(r"\d{0,9}([.,]0)?")
+DOTTED_HOUR = re.compile(r"\d\d?(\.[0-5]\d){1,2}")
+ROUNDED_EPOCH = re.compile(r"1[.,]\d{1,5}E\+\d\d")
 HHMMSS = re.compile(r"([01]\d|2[0-3])[0-5]\d(00)?|\d[0-5]\d00|0")
 
 
@@ -64,13 +72,24 @@ def _date_column(source: str, names: Sequence[str], samples: Samples, kinds: Seq
     for index, (name, kind, cells) in enumerate(zip(names, kinds, samples, strict=True)):
         if kind in TIME_RANKS and name != "-" and (names_a_time(name) or _could_be_dates(name, cells)):
             hour_like = not re.search("dat|yy", name.lower())
-            ranks[index] = (names_another_time(name), not names_a_time(name), TIME_RANKS[kind], hour_like)
+            maybe_id = kind == "epoch" and name.lower().endswith("id")
+            ranks[index] = (
+                maybe_id,
+                names_another_time(name),
+                not names_a_time(name),
+                TIME_RANKS[kind],
+                hour_like,
+            )
     if not ranks:
         raise InputError(f"{source} has no column of dates: {ADVICE}.")
     date = min(ranks, key=ranks.__getitem__)
     if names_another_time(names[date]):
         raise InputError(
             f"{source} has {names[date]!r} but no opening times: if that column holds them, {ADVICE}."
+        )
+    if all(map(ROUNDED_EPOCH.fullmatch, samples[date])):
+        raise InputError(
+            f"A spreadsheet has rounded the times in {source} to {samples[date][0]}: use the original file."
         )
     return date
 
@@ -93,7 +112,8 @@ def _hour_column(
         if index == date or name == "-" or names_another_time(name) or not any(cells):
             continue
         if name:
-            bare = bool(re.search("time|hour", name.lower())) and all(map(WHOLE.fullmatch, cells))
+            spelt = any(all(map(form.fullmatch, cells)) for form in (WHOLE, DOTTED_HOUR))
+            bare = spelt and names_an_hour(name)
         else:
             bare = index == date + 1 and len(samples) > index + 4 and all(map(HHMMSS.fullmatch, cells))
         if kinds[index] == "hour" or bare:
@@ -152,7 +172,7 @@ def _by_position(source: str, samples: dict[int, Sequence[str]], names: Sequence
     for first in sizes:
         if alike(first, 2, 1.01) and not alike(first, 3, 1.5) and not any(names):
             return {"bid": first, "ask": first + 1}
-    raise InputError(f"{source} has no open, high, low and close columns that can be recognised: {ADVICE}.")
+    raise InputError(f"{source} has no prices that can be recognised: {ADVICE}, or time,bid,ask for ticks.")
 
 
 def _could_be_volume(name: str, cells: Sequence[str]) -> bool:

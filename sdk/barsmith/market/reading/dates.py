@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from barsmith.errors import InputError
 from barsmith.market.clocks import DAY, Times
 from barsmith.market.reading.table import MICROS, Mask, Table
 
@@ -36,6 +37,23 @@ def to_midnights(table: Table, packed: Times, order: str | None) -> tuple[Times,
             raise table.refusal(starts[differs[0]], "time", problem)
     lengths = np.diff(starts, append=len(packed))
     return (days * DAY * MICROS).repeat(lengths), real.repeat(lengths)
+
+
+def check_swaps(source: str, micros: Times) -> None:
+    """A program that guesses each date by itself turns 2 January into 1 February, but not 13 January."""
+    times = micros.astype("datetime64[us]")
+    months, days = times.astype("datetime64[M]"), times.astype("datetime64[D]")
+    month, day = months.astype(np.int64) % 12, (days - months).astype(np.int64)
+    swapped = np.where(day < 12, (months - month + day).astype("datetime64[D]") + month, days)
+
+    def runs_one_way(dates: np.ndarray) -> bool:
+        return bool((dates[1:] >= dates[:-1]).all() or (dates[1:] <= dates[:-1]).all())
+
+    if len(np.unique(days)) > 12 and runs_one_way(swapped) and not runs_one_way(days):
+        raise InputError(
+            f"In {source} day and month have changed places up to the 12th of each month, "
+            f"as in {days[(swapped != days).argmax()]}: use the file as it was first exported."
+        )
 
 
 def _read(packed: Times, order: str) -> tuple[Times, Mask]:

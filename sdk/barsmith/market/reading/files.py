@@ -63,7 +63,7 @@ def _unpack(path: Path, room: int) -> Iterator[tuple[str, bytes]]:
     try:
         if data.startswith(b"\x1f\x8b"):
             yield path.name, _gunzip(path.name, data, room)
-        elif data.startswith(b"PK"):
+        elif data.startswith((b"PK\x03\x04", b"PK\x05\x06")):
             yield from _unzip(path.name, data, room)
         else:
             yield path.name, data

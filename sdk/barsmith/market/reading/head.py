@@ -70,8 +70,9 @@ def _delimiter(source: str, lines: list[str]) -> str:
         }
         if any(scores.values()):
             return max(scores, key=scores.__getitem__)
+    example = lines[len(lines) // 2].strip()[:70] if lines else ""
     raise InputError(
-        f"{source} holds no bars: no line at its start has a date and prices, "
+        f"{source} holds no bars that can be read: its lines are like {example!r}, not a date and prices "
         "as in 2024-01-31 13:00,1.0841,1.0850,1.0832,1.0846."
     )
 

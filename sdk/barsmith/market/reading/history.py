@@ -24,7 +24,9 @@ class History:
     ohlc_violations: int = 0
 
 
-def assemble(parts: Sequence[Rows], given: Clock | None, length: int | None) -> History:
+def assemble(
+    parts: Sequence[Rows], given: Clock | None, length: int | None, at_close: bool = False
+) -> History:
     for part in parts:
         apply_offsets(part, given)
     rows = parts[0] if len(parts) == 1 else join(parts)
@@ -41,6 +43,8 @@ def assemble(parts: Sequence[Rows], given: Clock | None, length: int | None) -> 
             history.bar = length
         else:
             raise InputError(f"{rows.source} holds one bar, which is too few to tell its timeframe.")
+        if at_close:
+            repairs.move_to_openings(rows, history.bar)
     history.clock, history.clock_from = settle_clock(rows, history.bar or 1, given)
     if length and length != history.bar:
         resample(rows, history.bar, length)

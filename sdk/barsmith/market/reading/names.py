@@ -8,26 +8,38 @@ from barsmith.market.reading.table import PRICES
 
 SPELLINGS = {
     "open": "o open opening first apertura abertura ouv ouverture eroffnung eroffn erster otwarcie acilis "
+    "oppen pembukaan 시가 "
     "откр открытие 开盘 开盘价 開盤 始値",
     "high": "h hi high highest max maximum maximo maxima massimo haut plushaut hoch najwyzszy yuksek "
+    "hoog hogst tertinggi 고가 "
     "макс максимум 最高 最高价 高値",
     "low": "l lo low lowest min minimum minimo minima bas plusbas tief najnizszy dusuk "
+    "laag lagst terendah 저가 "
     "мин минимум 最低 最低价 安値",
     "close": "c close closing closelast cierre fechamento chiusura cloture schluss schlusskurs zamkniecie "
-    "kapanis закр закрытие 收盘 收盘价 收盤 終値",
-    "last": "last price ultimo dernier zuletzt letzter ostatnio simdi цена",
+    "kapanis slot 종가 закр закрытие 收盘 收盘价 收盤 終値",
+    "last": "last latest price settle ultimo dernier zuletzt letzter laatste senaste terakhir ostatnio "
+    "simdi цена",
     "ticks": "tickvol tickvolume tickqty ticks tickcount",
-    "volume": "v vol volume volumen volumi realvolume totalvolume wolumen объем 成交量 出来高",
+    "volume": "v vol volume volumen volumi realvolume totalvolume volumefrom wol wolumen "
+    "объем 成交量 出来高 거래량",
     "spread": "spread",
     "bid": "bid",
     "ask": "ask offer",
     "symbol": "symbol ticker instrument pair",
 }
-ROLES = {word: role for role, spellings in SPELLINGS.items() for word in spellings.split()}
+ROLES = {
+    unicodedata.normalize("NFKD", word): role for role, words in SPELLINGS.items() for word in words.split()
+}
 FILLERS = {"price", "px", "bar", "candle", "value", "rate"}
 SIDES = {"bid": "", "b": "", "mid": "mid_", "ask": "ask_", "a": "ask_", "adj": "adj_", "adjusted": "adj_"}
-TIME = re.compile("time|dat[ae]|yy|stamp|epoch|unix|zeit|fecha|hora|heure|czas|дата|время|^(t|ts|dt|day)$")
-OTHER_TIME = re.compile("clos|^end|end$|endtime|expir|updat|creat|ingest|download|export|import")
+TIME = re.compile(
+    "time|dat[ae]|yy|stamp|epoch|unix|zeit|fecha|hora|heure|czas|дата|время|^(t|ts|dt|day|ora|start|begin)$"
+)
+HOUR = re.compile("time|hour|zeit|hora|heure|время|^ora$")
+OTHER_TIME = re.compile(
+    "clos|^end|end$|endtime|expir|updat|creat|ingest|download|export|import|high|low|frame"
+)
 
 
 @lru_cache(maxsize=1024)
@@ -56,6 +68,11 @@ def loose_role_of(name: str) -> str | None:
 
 def names_a_time(name: str) -> bool:
     return bool(TIME.search("".join(_words(name))))
+
+
+def names_an_hour(name: str) -> bool:
+    word = "".join(_words(name))
+    return bool(HOUR.search(word)) and not word.endswith(("zone", "offset"))
 
 
 def names_another_time(name: str) -> bool:

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from barsmith.market.reading.table import PRICES, QUOTES, Floats, Mask, Table, scatter
 
 NULLS = ["", "-", "null", "NULL", "Null", "None", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A", "<NA>"]
-ORNAMENTS = "[ \t\u00a0\u202f'\u2019$€£¥\"]"
+# An apostrophe is dropped only where it groups thousands: a bond's 110'16 is 110.5.
+ORNAMENTS = "[ \t\u00a0\u202f$€£¥\"]|^'|'$|['\u2019]([0-9]{3})"
 SUFFIXES = {"K": "e3", "M": "e6", "B": "e9"}
 GRAMMARS = {
     mark: rf"^[-+]?((\d+|[1-9]\d{{0,2}}([{group}]\d{{2,3}})*[{group}]\d{{3}})([{point}]\d*)?|[{point}]\d+)"
@@ -23,7 +24,7 @@ VOTERS = 2000
 
 
 def looks_numeric(cell: str) -> bool:
-    return bool(NUMERIC.match(cell) or NUMERIC.match(re.sub(ORNAMENTS, "", cell)))
+    return bool(NUMERIC.match(cell) or NUMERIC.match(re.sub(ORNAMENTS, r"\1", cell)))
 
 
 def magnitude(cells: Sequence[str]) -> float:
@@ -43,21 +44,29 @@ def decimal_mark(table: Table) -> str:
         return "point"
     picks = scatter(len(table.cells["time"]), VOTERS)
     cells = _bare(pa.concat_arrays([column.take(picks).combine_chunks() for column in texts.values()]))
-    point, comma = (_mask(pc.match_substring_regex(cells, grammar)) for grammar in GRAMMARS.values())
-    if (point != comma).any():
-        return "point" if point.sum() >= comma.sum() else "comma"
-    unclear = np.flatnonzero(point & _mask(pc.match_substring(cells, ",")))
+    if shown := shown_mark(cells):
+        return shown
+    columns = (table.cells[role].take(picks) for role in ("ticks", "volume") if role in table.cells)
+    volumes = [str(cell) for column in columns for cell in column.to_pylist()]
+    if shown_mark(pa.array(volumes, pa.string())) == "comma":
+        return "comma"
+    unclear = np.flatnonzero(_fits(cells, "point") & _mask(pc.match_substring(cells, ",")))
     if not unclear.size:
         return "point"
-    volumes = [
-        table.cells[role].take(picks).to_pylist() for role in ("ticks", "volume") if role in table.cells
-    ]
-    ungrouped = any(re.fullmatch(r"\d{4,}", str(cell)) for column in volumes for cell in column)
+    ungrouped = any(re.fullmatch(r"\d{4,}", cell) for cell in volumes)
     if ungrouped or table.delimiter == ";":  # the separator of the lands that write a decimal comma
         return "comma"
     column, pick = divmod(unclear[0], len(picks))
     problem = "may have a decimal comma or a thousands comma: pass --decimal comma or --decimal point"
     raise table.refusal(picks[pick], list(texts)[column], problem)
+
+
+def shown_mark(cells: pa.ChunkedArray) -> str | None:
+    """`point` or `comma`, if some numbers can be read in one way only."""
+    point, comma = (_fits(_bare(cells), mark) for mark in GRAMMARS)
+    if (point == comma).all():
+        return None
+    return "point" if point.sum() >= comma.sum() else "comma"
 
 
 def to_floats(cells: pa.ChunkedArray, decimal: str) -> tuple[Floats, Mask | None]:
@@ -93,7 +102,11 @@ def point_size(prices: Floats) -> float:
 
 
 def _bare(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.replace_substring_regex(cells, ORNAMENTS, "")
+    return pc.replace_substring_regex(cells, ORNAMENTS, r"\1")
+
+
+def _fits(cells: pa.ChunkedArray, mark: str) -> Mask:
+    return _mask(pc.match_substring_regex(cells, GRAMMARS[mark]))
 
 
 def _mask(flags: pa.ChunkedArray) -> Mask:

@@ -71,6 +71,15 @@ def widen_ranges(rows: Rows) -> int:
     return len(outside)
 
 
+def move_to_openings(rows: Rows, bar: int) -> None:
+    if bar >= DAY:
+        raise InputError(
+            f"{rows.source} holds bars of a day or more, which keep their dates: leave out --stamped."
+        )
+    rows.micros = rows.micros - bar * MICROS
+    rows.notes.append("Moved each bar's time from its close to its open.")
+
+
 def note_leaps(rows: Rows) -> None:
     """Real in a crash or a new coin, so left as they are."""
     highs, lows = rows.values["high"], rows.values["low"]

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 from barsmith.errors import InputError
 from barsmith.market.clocks import Times
 from barsmith.market.reading.columns import ADVICE, prove_order
-from barsmith.market.reading.numbers import decimal_mark, point_size, to_floats
-from barsmith.market.reading.table import MICROS, PRICES, QUOTES, Floats, Hints, Mask, Table, counted
+from barsmith.market.reading.dates import check_swaps
+from barsmith.market.reading.numbers import VOTERS, decimal_mark, point_size, to_floats
+from barsmith.market.reading.table import MICROS, PRICES, QUOTES, Floats, Hints, Mask, Table, counted, scatter
 from barsmith.market.reading.times import NO_OFFSET, Stamps, read_times
 
 Cells = dict[str, tuple[Floats, Mask | None]]
@@ -80,7 +81,9 @@ def read_rows(table: Table, hints: Hints) -> Rows:
         rows.notes.append(f"Skipped {counted(skipped, 'row')} without prices, the first at {first}.")
     if table.layout.side:
         rows.notes.append(f"The {table.layout.side} prices stand in for bids, which the source lacks.")
+    written = rows.micros
     if rows.sort():
+        check_swaps(table.source, written[scatter(len(written), VOTERS)])
         rows.notes.append("Sorted the rows, oldest first.")
     if table.layout.unnamed_prices:
         really = prove_order(table.source, rows.values)
@@ -100,7 +103,9 @@ def _rows_in_use(table: Table, stamps: Stamps, read: Cells) -> Mask:
             if unreadable is not None:
                 used |= unreadable & stamps.readable
     if not used.any():
-        raise InputError(f"{table.source} holds no bars: every row is without prices.")
+        raise InputError(
+            f"{table.source} holds no bars: every row is without prices; if they are elsewhere, {ADVICE}."
+        )
     last = len(used) - 1 - int(used[::-1].argmax())
     label = table.cells["time"][last].as_py() if not stamps.readable[last] else None
     if isinstance(label, str) and label.strip(" :").lower() in ("total", "totals", "sum", "average", "mean"):
@@ -159,6 +164,8 @@ def _finish_bars(rows: Rows) -> None:
     spread = _zero_if_absent(values["spread"]) if "spread" in values else None
     if spread is not None and 0 < spread.max() < min(1, 0.01 * values["close"][0]):
         spread = _in_points(rows, spread, values["close"])  # written as a price
+    elif spread is not None and (spread[:VOTERS] % 1).any():
+        rows.notes.append("The spreads are taken as points: if they are pips or prices, pass --spread.")
     gaps = [values[f"ask_{role}"] - values[role] for role in ("open", "close") if f"ask_{role}" in values]
     if spread is None and gaps:
         spread = _in_points(rows, np.fmin.reduce(gaps), values["close"])

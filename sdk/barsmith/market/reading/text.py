@@ -11,7 +11,16 @@ from pyarrow import csv
 
 from barsmith.errors import InputError
 from barsmith.market.reading.columns import find_layout
-from barsmith.market.reading.head import HEAD_BYTES, Head, Row, count_filled, is_data, read_head, split
+from barsmith.market.reading.head import (
+    HEAD_BYTES,
+    HEAD_LINES,
+    Head,
+    Row,
+    count_filled,
+    is_data,
+    read_head,
+    split,
+)
 from barsmith.market.reading.numbers import NULLS
 from barsmith.market.reading.table import PRICES, QUOTES, Hints, Layout, Table, counted
 from barsmith.market.reading.times import time_kind
@@ -20,14 +29,26 @@ BLOCK_BYTES = 2**21
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp1250", "cp874"]
 ENCODINGS += ["cp932", "gb18030", "cp949", "latin_1"]
 ISO_TIME = re.compile(r"(19|20)\d\d-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d{1,6})?")
+ONE_CELL = re.compile(rb'(?m)^"((?:[^"\r\n]|"")*)"(?=\r?$)')
+OTHER_FORMATS = {
+    "an old Excel workbook": rb"\xd0\xcf\x11\xe0",
+    "JSON": rb'\s*[\[{]\s*[\[{"]',
+    "an archive other than zip or gzip": rb"7z\xbc|Rar!|\xfd7zXZ|BZh\d1AY|\x28\xb5\x2f\xfd",
+    "MetaTrader's own history file": rb"[\x90\x91\xf5\xf6]\x01\0\0",
+}
 DECIMAL_COMMA = re.compile(r"\d+,(\d\d?|\d{4,})")
 
 
 def text_table(source: str, data: bytes, hints: Hints) -> Table:
-    data = _utf8(source, data)
+    for kind, start in OTHER_FORMATS.items():
+        if re.match(start, data):
+            raise InputError(f"{source} is {kind}: save its bars as CSV.")
+    data = _unquoted(_utf8(source, data))
     head = read_head(source, data)
     if 0 < len(head.header) < head.filled and not hints.columns:
         problem = f"{head.filled} cells stand under {len(head.header)} column names"
+        if head.delimiter == ",":
+            problem += "; if commas also stand inside numbers, save it with semicolons between cells"
         raise InputError(f"{source}, line {head.first_line}: {problem}.")
     if head.delimiter == " ":
         data = data[: head.first_byte] + re.sub(rb"(?m)^ +| +(?= |\r?$)", b"", data[head.first_byte :])
@@ -42,7 +63,7 @@ def _utf8(source: str, data: bytes) -> bytes:
     cuts = range(HEAD_BYTES // 4, 0, -4) if len(data) > HEAD_BYTES // 4 else ()
     start = data[: next((cut for cut in cuts if data[cut] < 0x80), HEAD_BYTES)]  # never half a character
     found = from_bytes(start, cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
-    if found is None or data.startswith(b"\xd0\xcf\x11\xe0"):
+    if found is None:
         raise InputError(f"{source} is not CSV text, Parquet, gzip or zip: save its bars as CSV.")
     if found.encoding != "utf_8":
         data = data.decode(found.encoding, errors="replace").encode()
@@ -50,6 +71,14 @@ def _utf8(source: str, data: bytes) -> bytes:
     if not data or data.isspace():
         raise InputError(f"{source} is empty.")
     return data
+
+
+def _unquoted(data: bytes) -> bytes:
+    """A spreadsheet that missed the separator saves each line as one quoted cell."""
+    lines = data[:HEAD_BYTES].splitlines()[:HEAD_LINES]
+    if not all(map(ONE_CELL.fullmatch, filter(None, lines))):
+        return data
+    return ONE_CELL.sub(rb"\1", data).replace(b'""', b'"')
 
 
 @dataclass

@@ -18,7 +18,8 @@ from barsmith.market.reading.numbers import to_floats
 from barsmith.market.reading.table import MICROS, Mask, Table
 
 EARLIEST, LATEST = (np.datetime64(str(year), "us").astype(np.int64) for year in YEARS)
-ZONES = {"z": 0, "utc": 0, "gmt": 0, "est": -5, "edt": -4, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "msk": 3}
+ZONES = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "est": -5, "edt": -4}
+ZONES |= {"cet": 1, "cest": 2, "eet": 2, "eest": 3, "msk": 3}
 MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]{{0,6}}"
 GAP = r"(?:st|nd|rd|th)?(?:[-./, ]|\xe5\xb9\xb4|\xe6\x9c\x88){1,2}"  # the bytes are 年 and 月
 DATE = (
@@ -26,19 +27,23 @@ DATE = (
     rf"(?:(?P<a>0000|00?|{MONTH}){GAP}(?P<b>00?|{MONTH}){GAP}(?P<c>0000|00?)(?:\.|\xe6\x97\xa5)?"
     r"|(?P<packed>0{8}(?=0{4}|0{6}|[^0]|$)|0{6}(?!0))(?:\.0$)?)"
 )
+HALF_GAP = r"(?:[ -]|\xc2\xa0|\xe2\x80\xaf)?"  # browsers and Windows write no-break spaces
 HOUR_OF_DAY = (
     r"(?P<hour>00?)"
-    r"(?:[:.h]?(?P<minute>00)(?:[:.]?(?P<second>00)(?:[.,:]?(?P<fraction>0{1,6})0*)?)?|(?=[ -]?[ap]m))"
-    r"(?:[ -]?(?P<half>[ap])\.?m\.?)?"
+    r"(?:[:.h]?(?P<minute>00)(?:[:.]?(?P<second>00)(?:(?:[.,:]?| (?=0{7}))(?P<fraction>0{1,6})0*)?)?"
+    rf"|(?={HALF_GAP}[ap]m\b))"
+    rf"(?:{HALF_GAP}(?P<half>[ap])(?:\.{HALF_GAP})?m\b\.?)?"
 )
 ZONE = rf" ?(?P<zone>{'|'.join(ZONES)})?(?:(?P<sign>[-+])(?P<hours>00?)(?::?(?P<minutes>00))?)?"
-PLACE = r"(?: ?\[?[a-z]+/[a-z_]+\]?| \([a-z ]+\))?"
+# Abbreviations such as CST and IST stand for several zones, so they are passed over.
+PLACE = r"(?: ?\[?[a-z]+(?:/[a-z_]+)+\]?| \([a-z ]+\)| [a-z]{1,4}t)?"
 MARGIN = r"[ \t\"']*"
-STAMP = re.compile(rf"(?i){MARGIN}{DATE}(?:(?:[-t_;]|,? *){HOUR_OF_DAY}{ZONE}{PLACE})?{MARGIN}".encode())
+STAMP = re.compile(rf"(?i){MARGIN}{DATE}(?:(?:[-td_;]|,? *){HOUR_OF_DAY}{ZONE}{PLACE})?{MARGIN}".encode())
 CLOCK_ONLY = re.compile(rf"(?i){MARGIN}{HOUR_OF_DAY}{ZONE}{MARGIN}".encode())
 ZONE_IN_NAME = re.compile(r"(?i)(utc|gmt)( ?[-+]\d\d?(:?\d\d)?)?")
+ZONE_NAME = re.compile(r"(Africa|America|Asia|Atlantic|Australia|Canada|Etc|Europe|Pacific|US)(/[A-Za-z_]+)+")
 BLANK_DIGITS = bytes.maketrans(b"123456789", b"0" * 9)
-EPOCH = re.compile(r"(\d{9,10}|[3-9]\d{11}|\d{13}|\d{15,16}|\d{18,19})(\.\d+)?|1\.\d+[eE]\+(09|1[258])")
+EPOCH = re.compile(r"(\d{9,10}|[3-9]\d{11}|\d{13}|\d{15,16}|\d{18,19})(\.\d+)?|1[.,]\d+[eE]\+(09|1[258])")
 SERIAL = re.compile(r"[2-7]\d{4}([.,]\d+)?")
 SPREADSHEET_1970 = 25569
 NO_OFFSET = 2**31 - 1
@@ -79,7 +84,7 @@ def read_times(table: Table, date_order: str | None) -> Stamps:
         stamps = Stamps(
             midnights if "hour" in table.cells else np.add(midnights, micros, out=micros), readable, offsets
         )
-        if place := re.search(r"[A-Za-z]+/[A-Za-z_]+(?=\]?\s*$)", str(cells[int(readable.argmax())])):
+        if place := ZONE_NAME.search(str(cells[int(readable.argmax())])):
             stamps.zone = place[0]
     if "hour" in table.cells:
         if table.layout.counted_time or pa.types.is_timestamp(cells.type):
@@ -90,7 +95,7 @@ def read_times(table: Table, date_order: str | None) -> Stamps:
         stamps.offsets = stamps.offsets if offsets is None else offsets
     if stamps.offsets is None and stamps.zone is None:
         name = " ".join(table.layout.name(role) for role in ("time", "hour") if role in table.cells)
-        if named := ZONE_IN_NAME.search(name):
+        if named := ZONE_IN_NAME.search(name) or ZONE_NAME.search(name):
             stamps.zone = named[0]
     return stamps
 
