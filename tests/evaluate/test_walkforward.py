@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pandas as pd
 import pytest
@@ -6,6 +7,7 @@ import pytest
 import barsmith
 from barsmith import InputError, Registry, open_market, retrain
 from barsmith.evaluate.folds import Plan
+from barsmith.evaluate.trials import Trial
 
 
 @pytest.mark.parametrize("anchored", [False, True])
@@ -56,6 +58,33 @@ def test_retraining_extends_the_record_as_the_same_trial(walk, cli, bars, tmp_pa
         "wf@2 trades the new bars"
     )
     assert cli("models", "promote", "wf@3").exit_code == 0
+
+
+def test_a_packed_walk_forward_is_retrained_elsewhere_as_at_home(
+    walk, cli, bars, fader, tmp_path, monkeypatch
+):
+    for number in range(3):
+        Trial.of(f"other {number}", open_market(bars)).record()
+    bars[:2400].to_csv(file := tmp_path / "EURUSD_H1.csv")
+    walk(file, folds=1, timezone="NY+7")
+    cli("models", "pack", "wf", "--out", tmp_path / "wf.zip")
+    at_home = retrain("wf", bars, progress=False)
+    monkeypatch.setenv("BARSMITH_HOME", str(tmp_path / "elsewhere"))
+    cli("models", "unpack", tmp_path / "wf.zip", "--name", "moved")
+    with pytest.raises(InputError, match="with --plugin"):  # though the file that the pack names is there
+        retrain("moved", bars)
+    with pytest.raises(InputError, match="pass --bars"):
+        retrain("moved", plugins=[fader])
+    elsewhere = retrain("moved", bars, plugins=[fader], progress=False)
+    pd.testing.assert_frame_equal(elsewhere.deals, at_home.deals)
+    assert elsewhere.trials == at_home.trials == 4
+
+
+def test_a_deleted_models_record_does_not_pass_to_the_next_of_its_name(walk, rule, bars):
+    shutil.rmtree(walk(bars[:2000], folds=1).model.version.folder.parent)
+    Registry().publish("wf", {"model.onnx": rule.content}, rule.card, rule.version.manifest.provenance)
+    with pytest.raises(barsmith.BarsmithError, match="no walk-forward"):
+        retrain("wf", bars)
 
 
 def test_retraining_refuses_what_would_falsify_the_record(walk, rule, bars, tmp_path, fader):

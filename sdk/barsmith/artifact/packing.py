@@ -1,4 +1,4 @@
-"""A version as one zip file, to move it to another machine."""
+"""A version as one zip file, to move it to another machine with the evidence for and against it."""
 
 import zipfile
 import zlib
@@ -9,10 +9,11 @@ from barsmith.artifact.model import Model
 from barsmith.artifact.registry import MANIFEST_FILE, MODEL_FILE, WEIGHTS_FILE, Registry, Version
 from barsmith.errors import CorruptError, InputError
 from barsmith.evaluate.standing import Finding, adopt, findings
+from barsmith.evaluate.trials import Trial
 from barsmith.storage import replacing, sha256
 
 LARGEST_FILE = 2**30
-VERDICTS_FILE = "verdicts.jsonl"
+VERDICTS_FILE, TRIALS_FILE = "verdicts.jsonl", "trials.jsonl"
 
 
 def verify(version: Version) -> Model:
@@ -25,15 +26,24 @@ def verify(version: Version) -> Model:
 
 
 def pack(version: Version, out: Path) -> None:
+    from barsmith.evaluate.history import History
+
     verify(version)
+    verdicts = findings(version)
+    trials = {rival.model_dump_json() for found in verdicts for rival in found.trial.rivals()}
     with replacing(out) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive:
         for file in (MANIFEST_FILE, *version.manifest.files):
             archive.write(version.folder / file, file)
-        archive.writestr(VERDICTS_FILE, "\n".join(found.model_dump_json() for found in findings(version)))
+        archive.writestr(VERDICTS_FILE, "\n".join(found.model_dump_json() for found in verdicts))
+        archive.writestr(TRIALS_FILE, "\n".join(sorted(trials)))
+        if history := History.of(version):
+            history.write(archive)
 
 
 def unpack(path: Path, name: str | None = None) -> Version:
     """Add a packed version, under its own number if that is still ahead. Unpacking twice adds nothing."""
+    from barsmith.evaluate.history import FACTS_FILE, History
+
     try:
         with zipfile.ZipFile(path) as archive:
             if any(entry.file_size > LARGEST_FILE for entry in archive.infolist()):
@@ -42,14 +52,30 @@ def unpack(path: Path, name: str | None = None) -> Version:
             files = {
                 file: archive.read(file) for file in (MODEL_FILE, WEIGHTS_FILE) if file in manifest.files
             }
-            lines = archive.read(VERDICTS_FILE).splitlines() if VERDICTS_FILE in archive.namelist() else []
-    except (zipfile.BadZipFile, KeyError, zlib.error, EOFError):
+            verdicts = [
+                Finding.read(line, f"A verdict in {path}")
+                for line in archive.read(VERDICTS_FILE).splitlines()
+            ]
+            trials = [
+                Trial.read(line, f"A trial in {path}") for line in archive.read(TRIALS_FILE).splitlines()
+            ]
+            history = History.read(archive) if FACTS_FILE in archive.namelist() else None
+    except (zipfile.BadZipFile, KeyError, zlib.error, EOFError, ValueError):
         raise CorruptError(f"{path} is not a whole file written by `barsmith models pack`.") from None
     hashes = {file: sha256(content) for file, content in files.items()}
     if hashes != manifest.files or MODEL_FILE not in files or Model(files[MODEL_FILE]).card != manifest.card:
         raise CorruptError(f"{path} is damaged: its files do not match its manifest.")
-    adopt(hashes[MODEL_FILE], [Finding.read(line, f"A verdict in {path}") for line in lines])
-    registry, name = Registry(), name or manifest.name
+    for trial in trials:
+        trial.record()
+    adopt(hashes[MODEL_FILE], verdicts)
+    version = _added(name or manifest.name, files, manifest)
+    if history and not History.of(version):
+        history.unpacked().save(version)
+    return version
+
+
+def _added(name: str, files: dict[str, bytes], manifest: Manifest) -> Version:
+    registry = Registry()
     for version in registry.versions(name) if name in registry.names() else ():
         if version.manifest.files == manifest.files:
             return version

@@ -1,17 +1,17 @@
 """What a walk-forward has traded so far, kept so that `retrain` can add to it and never rewrite it.
 
-walkforward/NAME/VERSION.zip    the recipe, the plan, the bars and every order
+walkforward/NAME/SHA256_OF_THE_FILE.zip    the recipe, the plan, the bars and every order
 """
 
 import zipfile
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from barsmith.artifact.registry import Registry, Version
+from barsmith.artifact.registry import MODEL_FILE, Registry, Version
 from barsmith.errors import InputError, NotFoundError
 from barsmith.evaluate.folds import Fold, Plan
 from barsmith.evaluate.stored import Stored, opened
@@ -38,6 +38,8 @@ class Facts(Stored):
     files: tuple[str, ...]
     reading: dict[str, Any]
     """Where the bars came from, and the options that they were read with."""
+    unpacked: bool = False
+    """Its paths are another machine's, so no file is opened or run because it names one."""
 
 
 class Setting(Stored):
@@ -58,6 +60,13 @@ class History:
     """For each tested bar: the orders, the support and the wanted lots."""
 
     def save(self, version: Version) -> None:
+        with (
+            replacing(_path(version)) as scratch,
+            zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive,
+        ):
+            self.write(archive)
+
+    def write(self, archive: zipfile.ZipFile) -> None:
         market, bars = self.market, self.market.bars
         setting = Setting(
             symbol=market.symbol,
@@ -73,31 +82,47 @@ class History:
             "spread": bars.spread,
             "decisions": self.decisions,
         }
-        with (
-            replacing(_path(version)) as scratch,
-            zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive,
-        ):
-            archive.writestr(FACTS_FILE, self.facts.model_dump_json())
-            archive.writestr("market.json", setting.model_dump_json())
-            for name, array in arrays.items():
-                with archive.open(f"{name}.npy", "w") as file:
-                    np.save(file, array, allow_pickle=False)
+        archive.writestr(FACTS_FILE, self.facts.model_dump_json())
+        archive.writestr("market.json", setting.model_dump_json())
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w") as file:
+                np.save(file, array, allow_pickle=False)
+
+    @classmethod
+    def read(cls, archive: zipfile.ZipFile) -> "History":
+        facts = Facts.read(archive.read(FACTS_FILE), str(archive.filename))
+        setting = Setting.read(archive.read("market.json"), str(archive.filename))
+        values, times, spread, decisions = (
+            np.load(archive.open(f"{array}.npy")) for array in ("values", "times", "spread", "decisions")
+        )
+        bars = Bars(values, times, spread, clock(setting.clock), setting.timeframe, setting.source)
+        return cls(facts, Market(bars, setting.first, setting.symbol, setting.terms), decisions)
+
+    @classmethod
+    def of(cls, version: Version) -> "History | None":
+        """None unless a walk-forward made this version."""
+        if not _path(version).exists():
+            return None
+        with opened(_path(version)) as archive:
+            return cls.read(archive)
 
     @classmethod
     def latest(cls, name: str) -> tuple[Version, "History"]:
         """The last version of `name` that a walk-forward made, and its history."""
-        versions = [version for version in Registry().versions(name) if _path(version).exists()]
-        if not versions:
-            raise NotFoundError(f"'{name}' has no walk-forward to extend; `barsmith walkforward` starts one.")
-        path = _path(versions[-1])
-        with opened(path) as archive:
-            facts = Facts.read(archive.read(FACTS_FILE), str(path))
-            setting = Setting.read(archive.read("market.json"), str(path))
-            values, times, spread, decisions = (
-                np.load(archive.open(f"{array}.npy")) for array in ("values", "times", "spread", "decisions")
-            )
-        bars = Bars(values, times, spread, clock(setting.clock), setting.timeframe, setting.source)
-        return versions[-1], cls(facts, Market(bars, setting.first, setting.symbol, setting.terms), decisions)
+        for version in reversed(Registry().versions(name)):
+            if history := cls.of(version):
+                return version, history
+        raise NotFoundError(f"'{name}' has no walk-forward to extend; `barsmith walkforward` starts one.")
+
+    def unpacked(self) -> "History":
+        """As another machine keeps it."""
+        terms = self.market.terms
+        conversion = terms.conversion_bars and Path(PureWindowsPath(terms.conversion_bars).name)
+        return replace(
+            self,
+            facts=self.facts.model_copy(update={"files": (), "unpacked": True}),
+            market=replace(self.market, terms=terms.model_copy(update={"conversion_bars": conversion})),
+        )
 
     def followed_by(self, fresh: Market) -> Market:
         """The recorded bars, then those of `fresh` that come after them."""
@@ -126,4 +151,4 @@ class History:
 
 
 def _path(version: Version) -> Path:
-    return home() / "walkforward" / version.name / f"{version.number}.zip"
+    return home() / "walkforward" / version.name / f"{version.manifest.files[MODEL_FILE]}.zip"

@@ -32,5 +32,5 @@ def opened(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(path) as archive:
             yield archive
-    except (zipfile.BadZipFile, KeyError, zlib.error, EOFError):
+    except (zipfile.BadZipFile, KeyError, zlib.error, EOFError, ValueError):
         raise CorruptError(f"{path} is damaged: it is not the archive that Barsmith wrote.") from None

@@ -5,6 +5,7 @@
 A trial is a file of its own that never changes, so any number of processes can add to them at once.
 """
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
@@ -53,14 +54,20 @@ class Trial(Stored):
     def count(self) -> int:
         """This trial and the others on its bars, each by the share of these bars that it was scored on."""
         shares = {self.strategy: 1.0}
+        for other in self.rivals():
+            shares[other.strategy] = max(self._share(other.start, other.end), shares.get(other.strategy, 0))
+        return int(sum(shares.values()) + 0.5)
+
+    def rivals(self) -> Iterator["Trial"]:
+        """The trials on record that were scored on any of these bars."""
         for path in _folder().glob("[0-9]*_[0-9]*_*[0-9a-f].json"):
-            start, end = map(int, path.name.split("_")[:2])
-            share = (min(end, self.end) - max(start, self.start)) / (self.end - self.start)
-            if share > 0:
+            if self._share(*map(int, path.name.split("_")[:2])) > 0:
                 other = Trial.read(path.read_bytes(), f"The trial {path}")
                 if self._same_market(other):
-                    shares[other.strategy] = max(share, shares.get(other.strategy, 0))
-        return int(sum(shares.values()) + 0.5)
+                    yield other
+
+    def _share(self, start: int, end: int) -> float:
+        return (min(end, self.end) - max(start, self.start)) / (self.end - self.start)
 
     def _same_market(self, other: "Trial") -> bool:
         """Where prices cannot be compared, the symbol decides."""

@@ -102,7 +102,7 @@ def retrain(
     method = _same_method(facts, list(plugins))
     if bars is None or (isinstance(bars, list | tuple) and not bars):
         if not facts.files:
-            raise InputError(f"The walk-forward of '{version.name}' took its bars from Python: pass --bars.")
+            raise InputError(f"The walk-forward of '{version.name}' knows no bar file here: pass --bars.")
         bars = facts.files
     same_files = _sources(bars, given)["files"] == facts.files  # others may have another clock or layout
     given = {key: value for key, value in facts.reading.items() if same_files or key == "timeframe"} | given
@@ -113,9 +113,8 @@ def retrain(
     first = facts.folds[0].test_first
     deciders = [_as_recorded(history.decisions, first), _deciding(model, market, fold)]
     record = _relay(market, [first, fold.test_first], deciders)
-    facts = facts.model_copy(
-        update={"folds": (*facts.folds, fold), "plugins": method.plugin_hashes, **_sources(bars, given)}
-    )
+    here = {"plugins": method.plugin_hashes, "unpacked": False, **_sources(bars, given)}
+    facts = facts.model_copy(update={"folds": (*facts.folds, fold), **here})
     with workshop(device, 1, None, progress) as shop:
         shop.progress.say(
             f"{version} has traded {fold.test_stop - fold.test_first:,} new bars; training the next."
@@ -192,7 +191,7 @@ def _relay(market: Market, firsts: list[int], deciders: Sequence[Decide]) -> Rec
 
 def _same_method(facts: Facts, moved: list[str | PathLike[str]]) -> Method:
     """A record speaks only for the code that made it."""
-    files = [Path(file) for file in moved or facts.plugins]
+    files = [Path(file) for file in (moved if moved or facts.unpacked else facts.plugins)]
     found = {sha256(file.read_bytes()) for file in files if file.is_file()}
     for path, digest in facts.plugins.items():
         if digest not in found:
