@@ -100,8 +100,10 @@ def test_a_damaged_pack_adds_nothing(rule, tmp_path):
     with zipfile.ZipFile(swapped := tmp_path / "swapped.zip", "w") as archive:
         archive.write(rule.version.folder / "manifest.json", "manifest.json")
         archive.writestr("model.onnx", b"something else")
-    for file in (cut, swapped):
-        with pytest.raises(CorruptError):
+        for empty in (packing.VERDICTS_FILE, packing.TRIALS_FILE):
+            archive.writestr(empty, "")
+    for file, cause in (cut, "not a whole file"), (swapped, "do not match"):
+        with pytest.raises(CorruptError, match=cause):
             packing.unpack(file, "copy")
     assert Registry().names() == ["rule"]
 
@@ -125,3 +127,10 @@ def test_any_reference_resolves_or_is_refused(rule, reference):
         assert Registry().resolve(reference) == rule.version
     except BarsmithError:
         assert reference not in ("rule", "rule@1", "rule@latest")
+
+
+@pytest.mark.parametrize("line", ["list", "list rule@1", "show rule", "promote rule --force"])
+def test_a_halt_is_not_forgotten(rule, cli, line):
+    assert "halted" not in cli("models", *line.split()).output
+    cli("models", "halt", "rule")
+    assert "`barsmith models resume rule` lifts" in cli("models", *line.split()).output

@@ -9,6 +9,7 @@ import pytest
 import barsmith
 from barsmith import Registry, backtest, open_market, simulated_bars
 from barsmith.evaluate.trials import Trial
+from tests.policies import Reversion
 
 
 def score_others(bars, count, **options):
@@ -161,3 +162,24 @@ def test_the_verdict_travels_with_a_packed_version(rule, cli, bars, unseen, tmp_
     promoted = cli("models", "promote", "rule")
     assert promoted.exit_code == 0 and "lower spread" in promoted.stderr
     assert "edge, by backtest" in cli("models", "show", "rule").stdout
+
+
+@pytest.mark.parametrize(("zone", "start"), [("NY+7", "2020-03-03T16:00"), ("UTC+10", "2020-03-04")])
+def test_the_date_that_in_sample_advises_is_on_the_files_clock(rule, bars, zone, start):
+    bars = bars[:1400].copy()
+    bars.attrs = bars.attrs | {"clock": zone}
+    assert backtest(rule, bars).reason.endswith(f"pass --from {start}.")
+    assert backtest(rule, bars, start=start).verdict != "in_sample"
+
+
+def test_a_verdict_is_listed_with_the_days_that_were_tested(rule, cli, bars):
+    backtest(rule, bars, start="2020-03-10", end="2020-03-12")
+    shown = cli("models", "show", "rule").stdout
+    assert "on 2020-03-10 to 2020-03-11." in shown and "2020-01-20T16:00 to 2020-03-03T16:00 (NY+7)" in shown
+
+
+def test_costs_that_training_paid_and_the_test_leaves_out_are_named(cli, bars, unseen):
+    model = barsmith.publish(Reversion(), bars[:1000], name="dear", commission=7, slippage=2, spread=5)
+    assert "add --commission 7 --slippage 2 to match" in " ".join(backtest(model, bars, **unseen).notes)
+    assert "lower commission and slippage" in cli("models", "promote", "dear").stderr
+    assert "higher costs" not in " ".join(backtest(model, bars, commission=7, slippage=2, **unseen).notes)

@@ -70,6 +70,10 @@ class Registry:
         return sorted(folder.name for folder in folders if self._numbers(folder))
 
     def versions(self, name: str) -> list[Version]:
+        if name.lower().endswith(".onnx"):
+            raise InputError(
+                f"This needs a registered model, not the file {name}: see `barsmith models list`."
+            )
         folder = self.root / checked_name(name)
         if not (numbers := self._numbers(folder)):
             ending = suggest(name, self.names()) if self.names() else ", and none has been trained yet."
@@ -84,9 +88,7 @@ class Registry:
             return versions[-1]
         number = int(tag) if NUMBER.fullmatch(tag) else self.aliases(name).get(tag)
         if number is None:
-            raise NotFoundError(
-                f"'{name}' has no version with the alias '{tag}'; `barsmith models promote` gives one."
-            )
+            raise self._no_alias(name, tag)
         for version in versions:
             if version.number == number:
                 return version
@@ -156,8 +158,15 @@ class Registry:
     def rollback(self, name: str, alias: str = LIVE) -> Version:
         """Undo the last promotion of an alias."""
         self.versions(name)
+        if alias == LATEST or alias.isdigit():
+            raise InputError(
+                f"A rollback undoes the last promotion, and takes no version: run `barsmith models rollback "
+                f"{name}`, or promote {name}@{alias}."
+            )
         with self._editing(name) as history:
-            if len(history.get(alias, ())) < 2:
+            if alias not in history:
+                raise self._no_alias(name, alias)
+            if len(history[alias]) < 2:
                 raise InputError(f"{name}@{alias} has no earlier version to go back to.")
             history[alias].pop()
             earlier = self.resolve(f"{name}@{history[alias][-1]['version']}")
@@ -182,6 +191,16 @@ class Registry:
             write_atomically(
                 folder / "aliases.json", json.dumps({"format": ALIASES_FORMAT, "aliases": history}, indent=1)
             )
+
+    def _no_alias(self, name: str, alias: str) -> NotFoundError:
+        latest = self.versions(name)[-1]
+        known = [f"{name}@{tag}" for tag in (*self.aliases(name), LATEST, latest.number)]
+        ending = (
+            f"; `barsmith models promote {latest}` gives it one."
+            if alias == LIVE
+            else f"; ask for one such as {', '.join(known)}."
+        )
+        return NotFoundError(f"'{name}' has no version with the alias '{alias}'{ending}")
 
     @staticmethod
     def _numbers(folder: Path) -> list[int]:

@@ -4,6 +4,7 @@ import click
 
 from barsmith.artifact.registry import Registry
 from barsmith.cli.output import json_option, report
+from barsmith.errors import InputError
 from barsmith.storage import runs_of, write_atomically
 
 
@@ -14,6 +15,8 @@ from barsmith.storage import runs_of, write_atomically
 @json_option
 def command(model: str, out: Path, run: bool, as_json: bool) -> None:
     """Write MODEL's ONNX file. A name whose first run has not finished gives that run's best so far."""
+    if out.suffix.lower() != ".onnx":
+        raise InputError(f"--out must end in .onnx, by which other commands know a model's file, not {out}.")
     registry = Registry()
     if run or ("@" not in model and model not in registry.names() and runs_of(model)):
         from barsmith.learn.training import export_run

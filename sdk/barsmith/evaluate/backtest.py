@@ -14,12 +14,14 @@ import pandas as pd
 from barsmith.artifact.model import Model, load
 from barsmith.evaluate.baselines import Baselines
 from barsmith.evaluate.figures import Figures, figures_of
+from barsmith.evaluate.guards import idle_daily_loss
 from barsmith.evaluate.standing import Finding
 from barsmith.evaluate.trading import Record, decisions_of, trade
 from barsmith.evaluate.trials import Trial
 from barsmith.evaluate.verdict import (
     Ruling,
     beaten,
+    costs_left_out,
     declined_bars,
     evidence_of,
     judge,
@@ -109,6 +111,11 @@ class Backtest:
         market, notes = self.record.market, list(self.remarks)
         if lowered := lowered_costs(market):
             notes.append(f"This result assumes a lower {' and '.join(lowered)} than the cautious default.")
+        if left_out := costs_left_out(self.model, market):
+            options = " ".join(f"--{name} {value:g}" for name, value in left_out.items())
+            notes.append(f"It was trained with higher costs than this test charges; add {options} to match.")
+        if idle := idle_daily_loss(market.bars.timeframe):
+            notes.append(idle)
         if self.record.equity.min() <= 0:
             notes.append(f"The account was ruined on {self.bars.index[self.bars['equity'] <= 0][0]}.")
         if (declined := declined_bars(self.record)) > OFTEN * len(market) and not self.deals.empty:
@@ -185,7 +192,8 @@ def assess(
         method=method,
         time=datetime.now(UTC),
         conditions=sha256(f"{market.fingerprint} {market.period} {market.symbol} {market.terms}".encode()),
-        lowered_costs=tuple(lowered_costs(market)),
+        span=f"{record.bars.index[0]:%Y-%m-%d} to {record.bars.index[-1]:%Y-%m-%d}",
+        lowered_costs=tuple(dict.fromkeys([*lowered_costs(market), *costs_left_out(model, market)])),
         trial=Trial.of(trial.strategy, market) if taint else trial,
         trials=trials,
         out_of_sample=taint is None,

@@ -10,7 +10,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from barsmith.artifact.manifest import Period
 from barsmith.artifact.registry import MODEL_FILE, Version
 from barsmith.errors import InputError
 from barsmith.evaluate.luck import CONFIDENCE, Evidence, percent
@@ -27,16 +26,14 @@ class Finding(Stored):
     time: datetime
     conditions: str
     """A hash of the bars and the terms. A later finding under the same conditions replaces this one."""
+    span: str
+    """The days of the first bar and the last, on their file's clock."""
     lowered_costs: tuple[str, ...]
+    """Those under the defaults, or under the training's."""
     trial: Trial
     trials: int
     out_of_sample: bool
     evidence: Evidence
-
-    @property
-    def span(self) -> str:
-        period = Period.of((self.trial.start, self.trial.end))
-        return f"{period.start:%Y-%m-%d} to {period.end:%Y-%m-%d}"
 
     def summary(self) -> dict[str, Any]:
         fields = {"verdict", "reason", "method", "trials", "out_of_sample", "lowered_costs"}
@@ -76,6 +73,12 @@ def clearance(version: Version, force: bool = False) -> dict[str, Any]:
         "verdict": finding.verdict if finding else None,
         "lowered_costs": list(finding.lowered_costs) if finding else [],
     }
+
+
+def caution(version: Version | None) -> str | None:
+    """For the ways to trade that need no promotion."""
+    objection = version and clearance(version, force=True)["objection"]
+    return f"Caution: {version} has not earned real money, because {objection}." if objection else None
 
 
 def _objection(finding: Finding | None) -> str | None:

@@ -101,8 +101,9 @@ def tune(
     with workshop(device, jobs, ray, progress) as shop:
         attempts: list[Attempt] = []
         while len(attempts) < budget.trials:
-            shop.progress.say(f"Trials from {len(attempts) + 1} of {budget.trials}, on {shop.device}.")
             asked = [optimizer.ask() for _ in range(min(ROUND, budget.trials - len(attempts)))]
+            numbers = f"{len(attempts) + 1} to {len(attempts) + len(asked)} of {budget.trials}"
+            shop.progress.say(f"Trials {numbers}, on {shop.device}.")
             drawn = [_draw(space, trial) for trial in asked]
             scored = _score(
                 shop, searched, cut, drawn, lambda values: method_of(settings=nested(fixed, values))
@@ -127,7 +128,7 @@ def _optimizer(seed: int) -> Any:
     try:
         import optuna
     except ImportError:
-        raise InputError("`tune` needs Optuna: pip install 'barsmith[optuna]'.") from None
+        raise InputError("`tune` needs Optuna: pip install optuna") from None
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=ROUND)
     return optuna.create_study(direction="maximize", sampler=sampler)

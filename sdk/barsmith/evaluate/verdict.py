@@ -7,8 +7,10 @@ from typing import Literal
 import numpy as np
 
 from barsmith.artifact.manifest import Card, Period
+from barsmith.artifact.model import Model
 from barsmith.evaluate.baselines import Baselines
 from barsmith.evaluate.luck import CONFIDENCE, Evidence, Moments, percent, sharpe_interval
+from barsmith.evaluate.spelling import rough, typed
 from barsmith.evaluate.trading import Record
 from barsmith.market.costs import Costs
 from barsmith.market.market import Market
@@ -16,6 +18,7 @@ from barsmith.market.terms import Terms
 
 Verdict = Literal["in_sample", "too_few_trades", "collapsed", "unproven", "edge"]
 FEWEST_TRADES = 30
+COSTS = ("spread", "commission", "swap", "slippage")
 ONE_SIDED, ONE_SIDED_BARS = 0.95, 100  # over fewer bars, any strategy may hold one side
 
 
@@ -37,7 +40,7 @@ def tainted(card: Card, market: Market) -> Ruling | None:
     last = max((seen.end for seen in card.seen), default=period.start)
     if last <= period.start:
         return None
-    advice = f"only bars from {last:%Y-%m-%d %H:%M} UTC on can show an edge (see --from)."
+    advice = f"only later bars can show an edge: pass --from {typed(last, market.bars.clock)}."
     if card.has_seen(period):
         return Ruling("in_sample", f"The model was trained or validated on some of these bars; {advice}")
     return Ruling("unproven", f"The model learned from bars that come after these; {advice}")
@@ -58,15 +61,23 @@ def beaten(baselines: Baselines) -> float:
     return float(np.mean(baselines.random.sharpes < Moments.of(baselines.record.returns).sharpe))
 
 
-def lowered_costs(market: Market) -> list[str]:
-    """The costs that the user has set under the defaults."""
-    ours, usual, prices = market.costs, Costs(market.symbol, Terms()), market.bars.values[-1:, 3]
+def lowered_costs(market: Market, **than: float) -> list[str]:
+    """The costs that are under these, or under the defaults."""
+    ours, usual, prices = market.costs, Costs(market.symbol, Terms.parse(than)), market.bars.values[-1:, 3]
     lower = {
         "spread": ours.spread < usual.spread,
         "commission": ours.commission < usual.commission,
         "swap": ours.nightly_swap(prices).sum() > usual.nightly_swap(prices).sum(),
+        "slippage": ours.terms.slippage < usual.terms.slippage,
     }
     return [name for name, is_lower in lower.items() if is_lower or market.cost_scale < 1]
+
+
+def costs_left_out(model: Model, market: Market) -> dict[str, float]:
+    """The costs that were given to the model's training, where this market charges less."""
+    terms = model.version.manifest.provenance.terms if model.version else {}
+    given = {name: terms[name] for name in COSTS if terms.get(name)}
+    return {name: given[name] for name in lowered_costs(market, **given) if name in given}
 
 
 def declined_bars(record: Record) -> int:
@@ -98,7 +109,7 @@ def _why_flat(record: Record) -> str:
     wanted, least = bars["wanted_lots"].abs().max(), market.symbol.min_lot
     return (
         f", because the smallest lot ({least:g}) risks too much for a deposit of {market.terms.deposit:,.0f} "
-        f"{market.terms.currency}: it never wanted more than {wanted:.2g} lots"
+        f"{market.terms.currency}: it never wanted more than {rough(wanted)} lots"
     )
 
 

@@ -103,7 +103,7 @@ def _on_ray(address: str, gpus: float) -> Iterator[Run]:
     try:
         import ray
     except ImportError:
-        raise InputError("--ray needs Ray: pip install 'barsmith[ray]'.") from None
+        raise InputError("--ray needs Ray: pip install ray") from None
 
     def run(jobs: Jobs) -> Iterator[tuple[int, Any]]:
         remote = ray.remote(num_cpus=1, num_gpus=gpus)(_attempt)

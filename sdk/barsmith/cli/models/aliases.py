@@ -1,6 +1,7 @@
 import click
 
 from barsmith.artifact.registry import LIVE, Registry, Version
+from barsmith.cli.models.halting import reminder
 from barsmith.cli.output import json_option, note, report
 
 alias_option = click.option("--alias", default=LIVE, show_default=True, help="The alias to move.")
@@ -24,7 +25,8 @@ def promote(model: str, alias: str, force: bool, as_json: bool) -> None:
     if grounds["forced"]:
         note(f"Forced, and recorded as such: {grounds['objection']}.")
     elif grounds["lowered_costs"]:
-        note(f"Its edge assumes a lower {' and '.join(grounds['lowered_costs'])} than the cautious default.")
+        lowered = " and ".join(grounds["lowered_costs"])
+        note(f"Its edge assumes a lower {lowered} than the cautious default, or than its training did.")
     _moved(version, alias, as_json, forced=grounds["forced"], verdict=grounds["verdict"])
 
 
@@ -41,6 +43,8 @@ def rollback(name: str, alias: str, as_json: bool) -> None:
 def _moved(version: Version, alias: str, as_json: bool, **more: object) -> None:
     result = {"name": version.name, "version": version.number, "alias": alias, **more}
     report(result, f"{version.name}@{alias} is now {version}.", as_json)
+    if halted := reminder(version.name):
+        note(halted)
 
 
 COMMANDS = [promote, rollback]

@@ -1,10 +1,10 @@
 import click
 
-from barsmith.artifact.halts import Halt, set_halt
-from barsmith.cli.output import json_option, report
+from barsmith.artifact.halts import Halt, halt_of, set_halt
+from barsmith.cli.output import json_option, note, report
 
 MEANINGS = {
-    Halt.NONE: "is trading again",
+    Halt.NONE: "is not halted: its clients may trade",
     Halt.HOLD: "is halted: its clients keep their positions and stops, and send no orders",
     Halt.FLATTEN: "is halted: its clients close their positions",
 }
@@ -17,6 +17,7 @@ MEANINGS = {
 def halt(name: str, flatten: bool, as_json: bool) -> None:
     """Stop every version of a model from trading, from each client's next call until `models resume`."""
     _set(name, Halt.FLATTEN if flatten else Halt.HOLD, as_json)
+    note("An EA that runs the model inside its terminal sees no halt: turn its Algo Trading off.")
 
 
 @click.command()
@@ -25,6 +26,12 @@ def halt(name: str, flatten: bool, as_json: bool) -> None:
 def resume(name: str, as_json: bool) -> None:
     """Lift a halt."""
     _set(name, Halt.NONE, as_json)
+
+
+def reminder(name: str) -> str:
+    """Empty unless the model is halted. A halt outlasts restarts and promotions, so people forget it."""
+    state = halt_of(name)
+    return f"{name} {MEANINGS[state]}. `barsmith models resume {name}` lifts that." if state else ""
 
 
 def _set(model: str, state: Halt, as_json: bool) -> None:

@@ -2,7 +2,9 @@ from typing import Any
 
 import click
 
+from barsmith.artifact.halts import halt_of
 from barsmith.artifact.registry import Registry, Version
+from barsmith.cli.models.halting import reminder
 from barsmith.cli.output import json_option, report, table
 from barsmith.errors import CorruptError
 
@@ -13,9 +15,8 @@ from barsmith.errors import CorruptError
 def list_models(name: str | None, as_json: bool) -> None:
     """List every version, or those of one model."""
     registry = Registry()
-    versions = [
-        version for each in ([name] if name else registry.names()) for version in registry.versions(each)
-    ]
+    names = [name.partition("@")[0]] if name else registry.names()
+    versions = [version for each in names for version in registry.versions(each)]
     rows = [_summary(registry, version) for version in versions]
     columns = ("algorithm", "symbol", "timeframe", "created")
     lines = [
@@ -27,7 +28,7 @@ def list_models(name: str | None, as_json: bool) -> None:
         if rows
         else "No models yet; `barsmith train` makes one."
     )
-    report({"models": rows}, text, as_json)
+    report({"models": rows}, "\n".join([text, *filter(None, map(reminder, names))]), as_json)
 
 
 @click.command()
@@ -35,13 +36,16 @@ def list_models(name: str | None, as_json: bool) -> None:
 @json_option
 def show(model: str, as_json: bool) -> None:
     """Show what a version needs, what it saw and how it was made."""
+    from barsmith.evaluate.spelling import typed
     from barsmith.evaluate.standing import findings
+    from barsmith.market.clocks import clock
 
     registry = Registry()
     version = registry.resolve(model)
     summary, manifest = _summary(registry, version), version.manifest
     card = manifest.card
-    seen = [f"{period.start:%Y-%m-%d %H:%M} to {period.end:%Y-%m-%d %H:%M} UTC" for period in card.seen or ()]
+    on = clock(card.clock)
+    seen = [f"{typed(period.start, on)} to {typed(period.end, on)} ({on})" for period in card.seen or ()]
     verdicts = [finding.summary() for finding in findings(version)]
     promotions = [
         {"alias": alias, **move}
@@ -52,6 +56,7 @@ def show(model: str, as_json: bool) -> None:
     rows = [
         ("model", f"{version} ({card.algorithm})"),
         ("aliases", ", ".join(summary["aliases"]) or "none"),
+        *(("halt", text) for text in [reminder(version.name)] if text),
         (
             "needs",
             f"{card.window} closed {card.timeframe} bars of {card.symbol.name}, on the clock {card.clock}",
@@ -94,6 +99,7 @@ def verify(model: str | None, as_json: bool) -> None:
 def _summary(registry: Registry, version: Version) -> dict[str, Any]:
     aliases = [alias for alias, number in registry.aliases(version.name).items() if number == version.number]
     row = {"name": version.name, "version": version.number, "aliases": aliases, "path": str(version.path)}
+    row["halt"] = halt_of(version.name).name.lower()
     try:
         card, created = version.manifest.card, f"{version.manifest.created:%Y-%m-%dT%H:%M:%SZ}"
     except CorruptError:  # one damaged version must not hide the others
