@@ -21,7 +21,7 @@ EXPORT = SOURCES / "Scripts/Barsmith/Export.mq5"
 
 @pytest.fixture
 def terminal(tmp_path):
-    (tmp_path / "terminal/MQL5").mkdir(parents=True)
+    (tmp_path / "terminal/MQL5/Indicators").mkdir(parents=True)
     return tmp_path / "terminal"
 
 
@@ -62,8 +62,28 @@ def test_install_takes_guards_and_a_loose_file(rule, terminal, tmp_path, cli):
     assert settings(terminal).items() >= {"DEFAULT_MAX_LOTS": "2.0", "DEFAULT_NATIVE": "true"}.items()
 
 
-def test_an_empty_folder_serves_for_copying(rule, tmp_path, cli):
-    assert "1. Copy" in cli("mt5", "install", "rule", "--terminal", tmp_path / "new").stdout
+def test_an_empty_folder_serves_for_copying(rule, terminal, tmp_path, cli):
+    for _ in range(2):
+        assert "1. Copy" in cli("mt5", "install", "rule", "--terminal", tmp_path / "new").stdout
+    assert "Copy" not in cli("mt5", "install", "rule", "--terminal", terminal).stdout
+
+
+def test_install_cautions_until_a_version_has_an_edge(rule, bars, terminal, cli):
+    install = "mt5", "install", "rule", "--terminal", terminal, "--native"
+    assert "rule@1 has not earned real money" in cli(*install).stdout
+    barsmith.backtest(rule, bars, start=bars.index[1000], end=bars.index[2000])
+    assert json.loads(cli(*install, "--json").stdout)["cautions"] == []
+
+
+def test_install_names_the_models_clock_where_it_assumes_another(bars_file, terminal, cli):
+    barsmith.publish(Reversion(), bars_file, name="rule", end="2020-03-01", timezone="Europe/Athens")
+    assert "pass --timezone Europe/Athens" in cli("mt5", "install", "rule", "--terminal", terminal).stdout
+
+
+def test_daily_bars_are_said_to_have_no_daily_loss_limit(bars, terminal, cli):
+    barsmith.publish(Reversion(), bars, name="rule", window=64, timeframe="D1")
+    assert "never acts" in cli("mt5", "install", "rule", "--terminal", terminal).stdout
+    assert "never acts" in " ".join(barsmith.backtest("rule", bars, timeframe="D1").notes)
 
 
 @pytest.mark.parametrize(
@@ -80,7 +100,7 @@ def test_an_empty_folder_serves_for_copying(rule, tmp_path, cli):
 def test_bad_options_write_nothing(options, message, rule, terminal, cli):
     done = cli("mt5", "install", "rule", "--terminal", terminal, *options)
     assert (done.exit_code, message in done.stderr) == (1, True)
-    assert not any((terminal / "MQL5").iterdir())
+    assert [path.name for path in (terminal / "MQL5").iterdir()] == ["Indicators"]
 
 
 def test_a_folder_that_is_not_a_terminals_is_refused(rule, home, cli):

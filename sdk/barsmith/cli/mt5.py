@@ -13,7 +13,7 @@ from barsmith.errors import InputError
 from barsmith.market.clocks import BROKER, clock
 from barsmith.market.symbols import same_symbol
 from barsmith.market.terms import Terms
-from barsmith.metatrader.strategy import GUARDS, Strategy
+from barsmith.metatrader.strategy import GUARDS, Strategy, cautions
 
 POLL_SECONDS = 0.2
 program_option = click.option(
@@ -79,8 +79,8 @@ def install(
     broker_clock, agreed, lines = clock(reading["timezone"] or BROKER.name), None, []
     if training_bars and not bars:
         raise InputError("--training-bars is compared with the broker's own bars: pass them as --bars.")
+    loaded = load(model)
     if bars:
-        loaded = load(model)
         broker = loaded.open_market(list(bars), **reading)
         broker_clock = broker.bars.clock
         if training_bars := training_bars or _training_feed(loaded, bars):
@@ -88,22 +88,29 @@ def install(
             like_the_model = {"timezone": loaded.card.clock, "timeframe": loaded.card.timeframe}
             agreed = agreement(loaded, broker, loaded.open_market(list(training_bars), **like_the_model))
             lines.append(f"Compared with {', '.join(training_bars)}. {agreed}")
-        else:
+        elif Path(bars[0]).name != Path(_trained_on(loaded)).name:
             lines.append("To compare decisions with the training feed's, pass it as --training-bars.")
     elif not reading["timezone"]:
         lines.append(
             f"The broker's clock is assumed to be {BROKER}; pass --bars or --timezone if it may not be."
         )
+        if loaded.clock != BROKER:
+            lines.append(f"If the model was trained on this broker's bars, pass --timezone {loaded.clock}.")
     given = {key: value for key, value in options.items() if value is not None}
     done = installing.install(model, terminal, clock=broker_clock, **given)
-    lines = [f"Installed {done.model} as {done.expert}, for a broker on {done.clock}.", *lines, "Steps left:"]
+    installed = f"Installed {done.model} as {done.expert}, for a broker on {done.clock}."
+    lines = [installed, *lines, *done.cautions, "Steps left:"]
     lines += [f"{number}. {step}" for number, step in enumerate(done.steps, 1)]
     report(asdict(done) | {"agreement": agreed and agreed._asdict()}, "\n".join(lines), as_json)
 
 
+def _trained_on(model: Any) -> str:
+    return str(model.version.manifest.provenance.data.get("source", "")) if model.version else ""
+
+
 def _training_feed(model: Any, bars: tuple[str, ...]) -> tuple[str, ...]:
     """A manifest keeps only the file's name, so it is looked for here and beside the broker's bars."""
-    name = model.version.manifest.provenance.data.get("source", "") if model.version else ""
+    name = _trained_on(model)
     places = (Path(name), Path(bars[0]).parent / name)
     return tuple(
         str(file) for file in places if file.is_file() and file.resolve() != Path(bars[0]).resolve()
@@ -189,6 +196,8 @@ def run(
         mode = "Trading" if trade else "Dry run of"
         account = f"account {bridge.account[1]}, magic {strategy.magic}"
         note(f"{mode} {source.reference} on {terminal.symbol}, {account}.")
+        for caution in cautions(bridge.card, source.version):
+            note(caution)
         try:
             while True:
                 bridge.work()

@@ -16,7 +16,7 @@ from barsmith.client.connection import DEFAULT_ADDRESS, Connection
 from barsmith.errors import InputError, NotFoundError
 from barsmith.market import rollover
 from barsmith.market.clocks import BROKER, DAY, FIRST_DAY, HOUR, LAST_DAY, MINUTE, UTC, Clock
-from barsmith.metatrader.strategy import Strategy
+from barsmith.metatrader.strategy import Strategy, cautions
 from barsmith.metatrader.terminal import period_name
 from barsmith.sim.records import MAX_POSITIONS
 from barsmith.storage import checked_name, write_atomically
@@ -34,6 +34,7 @@ class Installation:
     """The model that the EA asks a server for."""
     clock: str
     magic: int
+    cautions: tuple[str, ...]
     steps: tuple[str, ...]
 
 
@@ -56,7 +57,7 @@ def install(
     host, _, port = Connection(server).address.rpartition(":")
     if not 0 < int(port) < 2**16 or int(port) == 443:  # on which the terminal starts TLS by itself
         raise InputError(f"MetaTrader cannot reach a Barsmith server on port {port}.")
-    root, is_terminal = _mql5_folder(terminal)
+    root = _mql5_folder(terminal)
 
     defines = {
         "MODEL_VERSION": str(version or name),
@@ -93,16 +94,34 @@ def install(
         write_atomically(root / place, content)
 
     expert = root / folder / f"{name}.mq5"
-    steps = [] if is_terminal else [f"Copy {root} into the terminal's data folder (File > Open Data Folder)."]
+    steps = []
+    if not (root / "Indicators").is_dir():  # every terminal makes it, and an earlier install does not
+        steps.append(
+            f"Copy {root} into the folder that File > Open Data Folder shows: no terminal uses this one."
+        )
     steps.append(f"Open {Path('MQL5', folder, expert.name)} in MetaEditor and compile it (F7).")
     if not native:
         if not _points_at(follows, loaded):
             steps.append(f"Make this version the one that the EA follows: barsmith models promote {version}")
         steps.append(f"Run `barsmith serve`, reachable at {server}.")
         steps.append(f"Under Tools > Options > Expert Advisors, allow WebRequest for {host}.")
+        if host not in ("127.0.0.1", "localhost"):
+            steps.append(
+                f"The EA does not encrypt: it refuses {host} until its inputs say that the network does."
+            )
     steps.append(f"Drag Barsmith > {name} onto a {card.symbol.name} chart and turn on Algo Trading.")
-    steps.append("Start on a demo account. On a real one the EA only logs until its first input is true.")
-    return Installation(expert, str(version or name), follows, clock.name, strategy.magic, tuple(steps))
+    steps.append(
+        "Start on a demo account. On a real one the EA only logs until 'Trade on a real account' is true."
+    )
+    return Installation(
+        expert,
+        str(version or name),
+        follows,
+        clock.name,
+        strategy.magic,
+        cautions(card, version),
+        tuple(steps),
+    )
 
 
 @cache
@@ -134,16 +153,14 @@ def _literal(value: Any) -> str:
     )
 
 
-def _mql5_folder(terminal: Path) -> tuple[Path, bool]:
-    """Where the files go, and whether that is a terminal's. An empty folder serves for copying."""
+def _mql5_folder(terminal: Path) -> Path:
+    """Where the files go. An empty folder serves for copying."""
     root = terminal if terminal.name.upper() == "MQL5" else terminal / "MQL5"
-    if root.is_dir():
-        return root, True
-    if root != terminal and terminal.exists() and any(terminal.iterdir()):
+    if not root.is_dir() and terminal.exists() and any(terminal.iterdir()):
         raise InputError(
             f"{terminal} has no MQL5 folder: give the one that MetaTrader's File > Open Data Folder shows."
         )
-    return root, False
+    return root
 
 
 def _points_at(reference: str, model: Model) -> bool:

@@ -5,13 +5,17 @@ from typing import Protocol
 from barsmith.artifact.halts import Halt, halt_of
 from barsmith.artifact.manifest import Card
 from barsmith.artifact.model import load
-from barsmith.artifact.registry import Registry
+from barsmith.artifact.registry import Registry, Version
 from barsmith.client import Client, Decision, Question
 from barsmith.decide.local import decide
 
 
 class Source(Protocol):
     reference: str
+
+    @property
+    def version(self) -> Version | None:
+        """In this machine's registry, if it is there."""
 
     def describe(self) -> tuple[Card, Halt]:
         """Of the version that the reference points at now."""
@@ -20,6 +24,8 @@ class Source(Protocol):
 
 
 class Served:
+    version = None
+
     def __init__(self, reference: str, client: Client) -> None:
         self.reference, self._client = reference, client
 
@@ -38,6 +44,10 @@ class Local:
         self._model = load(reference)
         version = self._model.version
         self.reference = str(version) if version and "@" not in reference else reference
+
+    @property
+    def version(self) -> Version | None:
+        return self._model.version
 
     def describe(self) -> tuple[Card, Halt]:
         if self._model.version is None:
