@@ -121,7 +121,9 @@ def find(home: Path, decision: str) -> Entry:
     for entry in entries(home, decision.partition("-")[0]):
         if entry.decision.id == decision:
             return entry
-    raise NotFoundError(f"The journal holds no decision {decision!r}; it keeps only the latest.")
+    raise NotFoundError(
+        f"The journal holds no decision {decision!r}; `barsmith journal list` shows the latest."
+    )
 
 
 def _read(file: BinaryIO, path: Path) -> Iterator[Entry]:

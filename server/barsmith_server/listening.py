@@ -1,5 +1,6 @@
 """Where a server may listen, and with what certificates."""
 
+import errno
 import os
 import socket
 import ssl
@@ -34,7 +35,10 @@ def checked_address(settings: Settings) -> Settings:
             probe.bind(address)
             return settings.model_copy(update={"port": probe.getsockname()[1]})
     except OSError as error:
-        raise InputError(f"Cannot listen on {address_of(settings)}: {error.strerror}.") from None
+        message = f"Cannot listen on {address_of(settings)}: {error.strerror}."
+        if error.errno == errno.EADDRINUSE:
+            message += " One `barsmith serve` answers for every model; if none runs, pass another --port."
+        raise InputError(message) from None
 
 
 def address_of(settings: Settings) -> str:

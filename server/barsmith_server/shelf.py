@@ -138,7 +138,7 @@ def _check(reference: str) -> None:
         raise InputError(
             f"A request must name a model in at most {LONGEST_TEXT} characters, such as eur@live."
         )
-    if "@" not in reference:
+    if "@" not in reference and not reference.lower().endswith(".onnx"):  # the registry refuses a file
         raise InputError(
             f"A server needs a version or alias, so that a new version never goes live by itself: "
             f"ask for {reference}@live, {reference}@latest or {reference}@1."

@@ -34,6 +34,11 @@ def test_a_served_decision_is_found_and_replayed(cli, client, bars, ask):
     assert "holds no decision" in cli("journal", "replay", "../x").stderr
 
 
+def test_a_label_is_listed_in_its_own_alphabet(cli, client, ask):
+    client.decide_many([ask(label="счёт\u202e 7")])
+    assert "счёт\\u202e 7" in cli("journal", "list").stdout
+
+
 def test_a_burst_is_all_on_disk_once_it_is_answered(channel, home, ask):
     with ThreadPoolExecutor(16) as pool:
         ids = {reply.id for reply in pool.map(unary(channel), [request(ask())] * 100)}

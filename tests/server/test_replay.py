@@ -1,12 +1,14 @@
 """What is served is what was backtested."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import barsmith
+from barsmith.errors import InputError
 from barsmith.evaluate.trading import trade
 from barsmith.market.clocks import clock
 from barsmith.market.rollover import must_hold
@@ -73,6 +75,26 @@ def test_predict_says_why_it_holds_or_stays_flat(cli, rule, bars_file):
     words = ["predict", "rule", "--bars", bars_file, "--timezone", "NY+7"]
     assert "rollover" in cli(*words, "--to", "2020-03-04").stdout
     assert "smallest lot would risk more" in cli(*words, "--to", "2020-03-04 12:00", "--deposit", 20).stdout
+    assert re.search(
+        r"(buy|sell) 0\.0000\d+ lots", cli(*words, "--to", "2020-03-04 12:00", "--deposit", 1).stdout
+    )
+
+
+def test_predict_names_the_account_and_the_bar_that_it_answers_for(cli, rule, bars_file):
+    words = ["predict", "rule", "--bars", bars_file, "--timezone", "NY+7", "--to", "2020-03-04 12:00"]
+    assert cli(*words).stdout.startswith(
+        "rule@1, for a flat account of 10,000.00 USD, after the bar of 2020-03-04T11:00:00 (NY+7):"
+    )
+
+
+def test_pandas_times_serve_and_other_objects_are_refused_by_name(client, rule, bars, ask):
+    assert ask(opening_time=bars.index[1500]) == ask(opening_time=bars.index.to_numpy()[1500])
+    with pytest.raises(InputError, match="no time zone"):
+        ask(opening_time=bars.index[1500].tz_localize("UTC"))
+    with pytest.raises(InputError, match="rows of numbers: equity"):
+        rule.predict(bars, account={"equity": 1})
+    with pytest.raises(InputError, match="by name"):
+        client.predict(rule, bars)
 
 
 def test_python_predicts_from_a_dataframe(client, rule, bars):
@@ -86,6 +108,7 @@ def test_python_predicts_from_a_dataframe(client, rule, bars):
     [
         (["rule"], "ask for rule@live, rule@latest or rule@1"),
         (["rule@live"], "no version with the alias 'live'"),
+        (["rule.onnx"], "needs a registered model"),
         (["rules@1"], "did you mean 'rule'"),
         (["rule@1", "--timeframe", "H4"], "trades H1 bars"),
         (["rule@1", "--symbol", "GBPUSD"], "trades EURUSD"),

@@ -58,6 +58,7 @@ def test_a_server_is_light_and_reports_what_it_does(serve, rule, ask, home):
 def test_a_second_server_on_the_port_is_an_error(cli, server):
     result = cli("serve", "--port", server.port)
     assert result.exit_code == 1 and f"Cannot listen on 127.0.0.1:{server.port}" in result.stderr
+    assert "pass another --port" in result.stderr
 
 
 @pytest.mark.skipif(has_gpu(), reason="this machine has a GPU")

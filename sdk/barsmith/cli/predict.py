@@ -23,29 +23,38 @@ PEM = click.Path(exists=True, dir_okay=False)
 @click.option("--key", type=PEM, help="That certificate's key.")
 @json_option
 def command(model: str, server: str | None, as_json: bool, **options: Any) -> None:
-    """Ask MODEL what a flat account should hold after the last bar."""
+    """Ask MODEL what a flat account should hold after the last bar, which is taken to be closed."""
+    from barsmith.market.clocks import iso
+    from barsmith.market.market import open_market
+
     connection = {key: options.pop(key) for key in ("timeout", "token", "tls", "ca", "certificate", "key")}
     if server:
         from barsmith.client import Client
 
         with Client(server, **connection) as client:
-            decision = client.predict(model, **options)
+            market = open_market(expected=client.models(model)[0].card.symbol, **options)
+            decision = client.predict(model, market)
     else:
         from barsmith.artifact.model import load
 
-        decision = load(model).predict(**options)
+        loaded = load(model)
+        market = loaded.open_market(**options)
+        decision = loaded.predict(market)
     rows = [
         (side, f"{lots:g}", *(f"{distance:.6g}" if distance else "-" for distance in distances))
         for side, (lots, *distances) in (("buy", decision.buy), ("sell", decision.sell))
     ]
     answered = f"{decision.name}@{decision.version}" if decision.name else model
+    last = iso(market.bars.times[-1])
     lines = [
-        f"{answered}, support {decision.support[0]:.2f}",
+        f"{answered}, for a flat account of {market.terms.deposit:,.2f} {market.terms.currency}, "
+        f"after the bar of {last} ({market.bars.clock}):",
         table([("side", "lots", "take-profit distance", "stop-loss distance"), *rows]),
+        f"support: {decision.support[0]:.2f}",
         *_extras(decision.extras),
         *decision.notes,
     ]
-    report(decision.summary(), "\n".join(lines), as_json)
+    report(decision.summary() | {"last_time": last}, "\n".join(lines), as_json)
 
 
 def _extras(extras: dict[str, Any]) -> list[str]:

@@ -10,11 +10,18 @@ import grpc
 from grpc import StatusCode
 from numpy.typing import ArrayLike
 
-from barsmith.client.connection import DEFAULT_ADDRESS, PASSING, PAUSE, Connection, ModelInfo, method
+from barsmith.client.connection import (
+    DEFAULT_ADDRESS,
+    PASSING,
+    PAUSE,
+    Connection,
+    ModelInfo,
+    listing_request,
+    method,
+)
 from barsmith.client.statuses import ServerError, decision_of
 from barsmith.decide.decision import Decision
 from barsmith.decide.question import Question, pack
-from barsmith_proto import v1
 
 STREAMS = 2  # one message is packed or unpacked while the other is answered
 
@@ -77,7 +84,7 @@ class AsyncClient:
         call = method(self._open().unary_unary, "ListModels")
         options = {"timeout": self.connection.timeout, "metadata": self._metadata, "wait_for_ready": True}
         try:
-            listing = await call(v1.ListModelsRequest(model=model), **options)
+            listing = await call(listing_request(model), **options)
         except grpc.RpcError as failure:
             raise self.connection.error(failure) from None
         return [ModelInfo.of(info) for info in listing.models]

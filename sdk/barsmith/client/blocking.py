@@ -9,12 +9,19 @@ from typing import Any, Self
 import grpc
 from numpy.typing import ArrayLike
 
-from barsmith.client.connection import DEFAULT_ADDRESS, PASSING, PAUSE, Connection, ModelInfo, method
+from barsmith.client.connection import (
+    DEFAULT_ADDRESS,
+    PASSING,
+    PAUSE,
+    Connection,
+    ModelInfo,
+    listing_request,
+    method,
+)
 from barsmith.client.statuses import decision_of
 from barsmith.decide.batcher import Batcher
 from barsmith.decide.decision import Decision
 from barsmith.decide.question import Question, pack
-from barsmith_proto import v1
 
 BUSY = 0.05  # seconds between calls under which a stream is worth opening
 
@@ -60,7 +67,7 @@ class Client:
 
     def models(self, model: str = "") -> list[ModelInfo]:
         """What each model needs, or what one such as `eur@live` does."""
-        request = v1.ListModelsRequest(model=model)
+        request = listing_request(model)
         return [ModelInfo.of(one) for one in self._persist(lambda end: self._list(request, end)).models]
 
     def predict(self, model: str, bars: Any, *, account: ArrayLike | None = None, **options: Any) -> Decision:

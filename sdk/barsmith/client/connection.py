@@ -110,6 +110,12 @@ class Connection:
         )
 
 
+def listing_request(model: str) -> Any:
+    if not isinstance(model, str):
+        raise InputError(f"A server is asked for a model by name, such as 'eur@live', not for {model!r}.")
+    return v1.ListModelsRequest(model=model)
+
+
 def method(kind: Any, name: str) -> Any:
     """A method of `barsmith.v1.Decisions`. `kind` is a channel's `unary_unary` or `stream_stream`."""
     described = DECISIONS.methods_by_name[name]

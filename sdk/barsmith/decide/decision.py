@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from barsmith.artifact.halts import Halt
+from barsmith.evaluate.spelling import rough
 from barsmith.signature import ORDER_COLUMNS, Outputs
 
 if TYPE_CHECKING:
@@ -100,7 +101,7 @@ class Decision:
             notes.append("Hold: the next bar opens in the daily rollover, so send no orders on it.")
         if lots := self.declined_lots[0]:
             notes.append(
-                f"Flat: the model wants to {'buy' if lots > 0 else 'sell'} {abs(lots):.2g} lots, "
+                f"Flat: the model wants to {'buy' if lots > 0 else 'sell'} {rough(abs(lots))} lots, "
                 "and the smallest lot would risk more than that."
             )
         return notes

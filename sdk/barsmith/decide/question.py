@@ -1,6 +1,7 @@
 """One window of bars and the accounts that trade on it."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -50,7 +51,7 @@ class Question(NamedTuple):
         symbol: str,
         timeframe: str,
         clock: str,
-        opening_time: int | np.datetime64 = 0,
+        opening_time: int | np.datetime64 | datetime = 0,
         label: str = "",
         extras: bool = False,
     ) -> "Question":
@@ -119,15 +120,18 @@ class Question(NamedTuple):
             raise InputError(f"A request may hold at most {MOST_ACCOUNTS:,} accounts and {MOST_BARS:,} bars.")
 
 
-def _seconds(times: ArrayLike) -> NDArray[np.int64]:
-    array = np.asarray(times)
+def _seconds(times: ArrayLike | datetime) -> NDArray[np.int64]:
+    array = np.asarray(np.datetime64(times) if isinstance(times, datetime) and not times.tzinfo else times)
     if array.dtype.kind not in "iufM":
         raise InputError("Times must be seconds since 1970, or datetime64 with no time zone.")
     return (array.astype("datetime64[s]") if array.dtype.kind == "M" else array).astype("<i8", copy=False)
 
 
 def _table(values: ArrayLike, columns: Sequence[str], name: str) -> bytes:
-    table = np.asarray(values, "<f8")
+    try:
+        table = np.asarray(values, "<f8")
+    except (TypeError, ValueError):
+        raise InputError(f"The {name} must be rows of numbers: {', '.join(columns)}.") from None
     if table.shape[-1:] != (len(columns),):
         raise InputError(f"The {name} need the columns {', '.join(columns)}, not the shape {table.shape}.")
     return table.tobytes()

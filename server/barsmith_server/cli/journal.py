@@ -38,7 +38,7 @@ def list_decisions(model: str | None, label: str | None, last: int, as_json: boo
             entry.decision.id,
             _time(entry),
             _version(entry),
-            ascii(entry.question.label)[1:-1],  # a client's text must not steer the terminal
+            repr(entry.question.label)[1:-1],  # a client's text must not steer the terminal
             f"{entry.decision.buy.lots:g}",
             f"{entry.decision.sell.lots:g}",
             "halted" if entry.decision.halt else "hold" if entry.decision.hold else "",
@@ -75,7 +75,7 @@ def replay(decision: str, model: str | None, as_json: bool) -> None:
     lines = [
         f"{_version(entry)} at {_time(entry)}, for {len(accounts)} account(s). The first sent:",
         ", ".join(f"{name} {value:g}" for name, value in account.items() if value),
-        table([("", "served", "replayed"), *rows]),
+        table([("", "served", model or "replayed"), *rows]),
         *now.notes,
         "The orders are the same." if same else "The orders differ.",
     ]
