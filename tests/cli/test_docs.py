@@ -1,0 +1,55 @@
+"""The manual's links lead somewhere, its commands parse, and its client snippets run."""
+
+import re
+import shlex
+from pathlib import Path
+
+import click
+import pytest
+
+from barsmith import Registry
+from barsmith.cli import main
+from barsmith_server import running
+
+ROOT = Path(__file__).parents[2]
+every_page = pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))], ids=lambda page: page.name
+)
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@every_page
+def test_links_resolve(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+@every_page
+def test_commands_and_their_options_exist(page):
+    for line in re.findall(r"(?:^ *|`)barsmith ([a-z][^`\n#]*)", page.read_text("utf-8"), re.MULTILINE):
+        command, words = main, shlex.split(line)
+        while isinstance(command, click.Group) and words:
+            command = command.get_command(click.Context(command), words.pop(0))
+        assert command, line
+        known = {name for option in command.params for name in (*option.opts, *option.secondary_opts)}
+        assert set(re.findall(r"--[a-z-]+", line)) <= known | {"--help"}, line
+
+
+def test_the_clients_snippets_run(rule, bars_file, monkeypatch):
+    page = (ROOT / "docs/serving.md").read_text("utf-8")
+    script = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)).replace('"eur', '"rule')
+    Registry().promote(rule.version)
+    monkeypatch.chdir(bars_file.parent)
+    with running() as server:
+        exec(script.replace("127.0.0.1:50051", server.address), names := {})
+    assert names["decision"].name == "rule"
