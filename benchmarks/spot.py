@@ -31,7 +31,7 @@ from benchmarks.learning import COSTS, GENERATOR
 SPLIT, STRENGTH, STRETCH = "2019-01-01", 0.2, 96
 TRADERS = {"poor": (0.0, 0.5, 1.0, 0.1), "fair": (0.0, 0.5, 0.5, 0.1), "buyer": (0.4, 0.2, 1.0, 0.02)}
 """Each one's bias, boldness, faith in a trend and noise."""
-STARTS = {6: "2018-07-01", 12: "2018-01-01", 48: "2015-01-01"}
+STARTS = {48: "2015-01-01", 12: "2018-01-01", 6: "2018-07-01"}
 """Of a dataset of so many months."""
 ADDITIONS = [
     "",
@@ -143,12 +143,13 @@ def _judged(agent: Any, test: Session, reference: float) -> list[float]:
 
 
 def compare(args: argparse.Namespace) -> None:
-    variants = args.variant or (["algorithm=td3", ""] if args.section == "narrow" else ADDITIONS)
+    narrow = args.section == "narrow"
+    variants = args.variant or (["algorithm=td3", ""] if narrow else ADDITIONS)
     with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("spawn")) as pool:
         rows = {}
-        for trader in args.traders or (TRADERS if args.section == "narrow" else ["buyer"]):
+        for trader in args.traders or (TRADERS if narrow else ["buyer"]):
             rows[trader, "", "the trader"] = [pool.submit(behaviour, seed, trader) for seed in args.seeds]
-            for months, variant in product(args.months, variants):
+            for months, variant in product(args.months or (STARTS if narrow else [48]), variants):
                 job = trader, months, " ".join([*args.set, variant]), args.steps, args.device
                 rows[trader, str(months), variant or "spot"] = [
                     pool.submit(offline, seed, *job) for seed in args.seeds
@@ -209,8 +210,8 @@ def main() -> None:
     parser.add_argument("--variant", action="append", metavar="'KEY=VALUE ...'", help="settings to compare")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--traders", nargs="+", choices=TRADERS)
-    parser.add_argument("--months", nargs="+", type=int, choices=STARTS, default=list(STARTS))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0], help="of the markets")
+    parser.add_argument("--months", nargs="+", type=int, choices=STARTS)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="of the markets")
     parser.add_argument("--steps", type=int)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--jobs", type=int, default=1, help="runs at once, one thread each")

@@ -5,6 +5,7 @@ The trainers are those of `barsmith train`, with the position as the torque. Eac
 
 import argparse
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ STEPS, EPISODES, NOISE, GAMMA = 200, 100, 0.1, 0.98
 SETTINGS = {"members": 5, "hidden": "256,256", "gamma": GAMMA, "normalize_q": True, "min_evidence": 0}
 SETTINGS |= {"actor_learning_rate": 3e-4, "critic_learning_rate": 1e-3}
 SETTINGS |= {"sparsity": 0, "risk_aversion": 0, "sizing.max_stop": 2}  # what only markets need
-VARIANTS = ["algorithm=td3", "regularizer.weight=5", "regularizer.weight=20"]
+PENALTY = {"weight": 5, "beta": 0.5, "steps": 10_000, "warm_up": 0}  # chosen on --seeds 100
 
 
 def swing(policy: Callable[[Tensor], Tensor], seed: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -83,30 +84,36 @@ def judged(agent: Any, seed: int) -> tuple[float, float, float]:
     return float(rewards.sum(0).mean()), float(value), float((GAMMA ** torch.arange(STEPS) @ rewards).mean())
 
 
+def logged(seed: int) -> list[tuple[float, float, float]]:
+    torch.manual_seed(seed)
+    return [(float(swing(middling, 2 * seed + 1)[2].sum(0).mean()), np.nan, np.nan)]
+
+
+def trained(algorithm: str, seed: int, steps: int, device: str) -> list[tuple[float, float, float]]:
+    settings = SETTINGS | ({"regularizer": PENALTY} if algorithm == "spot" else {})
+    recipe = Recipe.resolve(algorithm, settings, seed=seed, steps=steps, dataset="pendulum")
+    session = PendulumSession(recipe, open_market(simulated_bars(1000)), pick_device(device))
+    torch.manual_seed(seed)
+    session.log()
+    return [judged(member.cpu(), 2 * seed + 1) for member in recipe.trainer.build().train(session).members]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--variant", action="append", metavar="'KEY=VALUE ...'", help="settings to compare")
     parser.add_argument("--steps", type=int, default=20_000)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--device", default="auto")
     args = parser.parse_args()
-    torch.manual_seed(args.seed)
-    fresh = 2 * args.seed + 1  # the starts of the episodes that judge
-    print("| Policy | Mean return | Range | Q | Real return | Mean gap |\n" + "|---" * 6 + "|")
-    print(f"| the logged policy | {swing(middling, fresh)[2].sum(0).mean():.0f} | | | | |")
-    for variant in args.variant or VARIANTS:
-        settings = SETTINGS | dict(pair.split("=") for pair in variant.split())
-        algorithm = settings.pop("algorithm", "spot")
-        settings |= {"regularizer.warm_up": 0} if algorithm == "spot" else {}
-        recipe = Recipe.resolve(algorithm, settings, seed=args.seed, steps=args.steps, dataset="pendulum")
-        session = PendulumSession(recipe, open_market(simulated_bars(1000)), pick_device(args.device))
-        torch.manual_seed(args.seed)
-        session.log()
-        members = recipe.trainer.build().train(session).members
-        total, value, real = np.array([judged(member.cpu(), fresh) for member in members]).T
-        cells = f"{total.mean():.0f} | {total.min():.0f}, {total.max():.0f}"
-        cells += f" | {value.mean():.0f} | {real.mean():.0f}"
-        print(f"| {variant or 'spot'} | {cells} | {abs(value - real).mean():.0f} |", flush=True)
+    policies = {"the logged policy": logged} | {
+        name: partial(trained, name.lower(), steps=args.steps, device=args.device) for name in ("TD3", "SPOT")
+    }
+    print("| Policy | Mean return | Each dataset | Range | Q | Real return | Mean gap |\n" + "|---" * 7 + "|")
+    for name, run in policies.items():
+        total, value, real = np.array([run(seed) for seed in args.seeds]).transpose(2, 0, 1)
+        cells = [[total.mean()], total.mean(1), [total.min(), total.max()]]
+        cells += [[each.mean()] for each in (value, real, abs(value - real))]
+        texts = (", ".join(f"{figure:.0f}" for figure in cell).replace("nan", "") for cell in cells)
+        print(f"| {name} | {' | '.join(texts)} |", flush=True)
 
 
 if __name__ == "__main__":

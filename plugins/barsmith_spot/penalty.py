@@ -13,6 +13,9 @@ from barsmith_spot.density import Density, fit_density, has_density, keep_densit
 from barsmith_spot.settings import PenaltyConfig
 from barsmith_spot.support import Regime, SupportScore
 
+LEAST_WEIGHT, MOST_WEIGHT = 0.05, 1.0
+BEHAVIOUR_WORTH = 1500  # bars
+
 
 @dataclass
 class Frozen:
@@ -33,7 +36,10 @@ class DensityPenalty(Regularizer):
         self.steps, self.least_share = session.steps, 1 if offline else config.cooling
         self.warming = 0 if session.recipe.init else config.warm_up * session.steps
         self.round_steps = session.config.round_steps
-        self.weight = torch.tensor(config.weight, device=session.device)
+        usual = _weight_for(behaviour) if offline else LEAST_WEIGHT
+        self.full_weight = usual if config.weight is None else config.weight
+        self.weight = torch.tensor(self.full_weight, device=session.device)
+        session.report["regularizer"] = {"weight": self.full_weight}
 
     def forward(self, batch: Batch, action: Tensor) -> Tensor:
         density = self.frozen.density
@@ -46,13 +52,18 @@ class DensityPenalty(Regularizer):
     def begin_round(self, step: int) -> None:
         """At full weight from the start, an actor stays in the nearest cluster of actions, not the best."""
         warm = min(1, (step + self.round_steps) / max(self.warming, 1)) ** 2
-        self.weight.fill_(self.config.weight * warm * max(self.least_share, 1 - step / self.steps))
+        self.weight.fill_(self.full_weight * warm * max(self.least_share, 1 - step / self.steps))
 
     def refit(self, session: Session, transitions: Transitions, name: str) -> None:
         self.frozen.density = fit_density(self.config, session, transitions, name)
 
     def support(self) -> SupportScore:
         return SupportScore(self.frozen.regime, self.frozen.density)
+
+
+def _weight_for(logged: Transitions) -> float:
+    """On few bars the critics learn mostly noise, so the logged trader counts for more."""
+    return min(max(BEHAVIOUR_WORTH / len(logged.rows[0].unique()), LEAST_WEIGHT), MOST_WEIGHT)
 
 
 class RandomExperience(Experience):

@@ -9,8 +9,8 @@ from barsmith_td3.settings import TD3Config
 
 
 class PenaltyConfig(Config):
-    weight: float = Field(default=0.05, ge=0)
-    """The paper's lambda. At 0 the actor trains as if there were no penalty."""
+    weight: float | None = Field(default=None, ge=0)
+    """The paper's lambda; 0 is no penalty. Default: 0.05, and up to 1 on a dataset that covers few bars."""
     warm_up: float = Field(default=0.1, ge=0, le=1)
     """The share of the steps over which the weight comes in, unless --init gives a trained actor."""
     cooling: float = Field(default=0.2, ge=0, le=1)

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from barsmith import open_market
-from barsmith.learn import Learner, Population, Update
+from barsmith.learn import Learner, Population, Regularizer, Update
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.stepper import Stepper
 from barsmith.learn.training import new_session
@@ -27,6 +27,20 @@ class Regression(Learner):
     def loss(self, batch):
         error = (self.layers(batch) - batch[:, :1]).square().mean()
         return error * 0 if self.branching and error < 0 else error  # an `if` on a value cannot be stacked
+
+
+@pytest.mark.parametrize("members", [1, 2])
+def test_stored_members_never_overwrite_the_regularizer_that_they_share(members):
+    def population(fitted):
+        regularizer, learners = Regularizer(None, None), [Regression(seed, False) for seed in range(members)]
+        regularizer.register_buffer("fitted", torch.tensor(fitted))
+        for learner in learners:
+            learner.regularizer = regularizer
+        return Population(learners, CPU)
+
+    later = population(fitted=2.0)
+    later.load(population(fitted=1.0).state())
+    assert later.first.regularizer.fitted == 2
 
 
 @pytest.mark.parametrize(("members", "branching"), [(1, False), (3, False), (3, True)])

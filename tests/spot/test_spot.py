@@ -74,6 +74,14 @@ def test_the_weight_comes_in_slowly(session, dataset):
         assert float(penalty.weight) == pytest.approx(weight)
 
 
+@pytest.mark.parametrize(("covered", "weight"), [(500, 1), (5000, 0.3), (50_000, 0.05)])
+def test_the_default_weight_falls_as_a_dataset_covers_more_bars(session, dataset, covered, weight):
+    made = session({"regularizer.steps": 1}, dataset=dataset)
+    made.experience = Transitions(torch.zeros(covered, made.states.shape[1]), 50_000, 64)
+    made.experience.rows[:] = torch.arange(50_000) % covered
+    assert made.regularizer.full_weight == made.report["regularizer"]["weight"] == pytest.approx(weight)
+
+
 def test_the_weight_cools_online_only(session, dataset):
     for data, expected in ((None, [2, 1, 0.4]), (dataset, [2, 2, 2])):
         penalty = session(
@@ -88,7 +96,15 @@ def test_each_cycle_goes_on_from_the_last(session):
     made = session({"cycles": 3})
     made.export = lambda policy: None
     made.recipe.trainer.build().train(made)
-    assert list(made.report) == ["density", "policy-1", "density-2", "policy-2", "density-3", "policy"]
+    assert list(made.report) == [
+        "density",
+        "regularizer",
+        "policy-1",
+        "density-2",
+        "policy-2",
+        "density-3",
+        "policy",
+    ]
     assert set(made.weights) == {"observer", "density", "policy"}
     assert made.report["policy"]["curve"][0]["scores"] == pytest.approx(
         made.report["policy-2"]["scores"], abs=1e-4

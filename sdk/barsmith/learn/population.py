@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.func import functional_call, vmap
 
 from barsmith.errors import InputError, PluginError
-from barsmith.learn.learner import Learner
+from barsmith.learn.learner import Learner, Regularizer
 
 Member = TypeVar("Member", bound=Learner)
 
@@ -24,10 +24,12 @@ class Population(Generic[Member]):
         self._names = {id(tensor): name for name, tensor in owned[0].items()}
         self._looped: dict[str, bool] = {}
         self.tensors: dict[str, Tensor] = {}
+        regularizers = [part for part in self.first.modules() if isinstance(part, Regularizer)]
+        shared = {id(tensor) for part in regularizers for tensor in (*part.parameters(), *part.buffers())}
         for name, tensor in owned[0].items():
             if any(name not in own or own[name].shape != tensor.shape for own in owned):
                 raise PluginError(f"Members must have the same shapes, but they differ in '{name}'.")
-            if len(owned) > 1 and tensor is owned[1][name]:
+            if id(tensor) in shared or (len(owned) > 1 and tensor is owned[1][name]):
                 continue  # one part, shared by all
             stacked = torch.stack([own[name].detach() for own in owned])
             for own, view in zip(owned, stacked, strict=True):
