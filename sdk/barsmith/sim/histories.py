@@ -1,26 +1,34 @@
-"""Reading real trades: MQL5 Signals CSV files, Strategy Tester reports, and their tables of deals."""
+"""Reading real trades: MQL5 Signals CSV files, MetaTrader's HTML reports, and their tables of deals.
 
-import csv
-import io
+The terminal writes headings in its own language, so columns are found around the cell that says buy or sell.
+"""
+
 import math
 import re
-from collections import defaultdict, deque
+import zipfile
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from html.parser import HTMLParser
 from pathlib import Path
 from typing import NamedTuple
 
-from charset_normalizer import from_bytes
+import pyarrow as pa
 
 from barsmith.errors import InputError
+from barsmith.market.reading.head import Row, split
+from barsmith.market.reading.numbers import looks_numeric, shown_mark, to_floats
 from barsmith.signature import SIDES
+from barsmith.storage import read_text
 
 MOST_BYTES = 100 * 10**6
-TIME = re.compile(r"(\d{4})[./-](\d\d?)[./-](\d\d?)[ T]+(\d\d?):(\d\d)(?::(\d\d))?")
+TIME = re.compile(r"(\d{4})[./-](\d\d?)[./-](\d\d?)[ T]+(\d\d?):(\d\d)(?::(\d\d)(?:\.\d+)?)?")
 DIRECTIONS = ("in", "out", "in/out", "out by")
+PENDING = re.compile("(?i)(buy|sell).*(limit|stop)")
 STILL_OPEN = 2**40
-Row = list[str]
+WANTED = "give an MQL5 Signals CSV file with its columns unchanged, or a Strategy Tester report saved as HTML"
 
 
 class Trade(NamedTuple):
@@ -34,72 +42,109 @@ class Trade(NamedTuple):
     """Seconds since 1970 on the history's clock."""
 
 
+@dataclass
+class _Line:
+    place: str
+    cells: Row
+
+    def __getitem__(self, column: int) -> str:
+        return self.cells[column] if 0 <= column < len(self.cells) else ""
+
+    def refusal(self, column: int, wanted: str) -> InputError:
+        return InputError(f"{self.place}, column {column + 1}: {self[column][:40]!r} is not {wanted}.")
+
+    def choice(self, column: int, choices: tuple[str, ...]) -> str:
+        if (word := self[column].lower()) not in choices:
+            raise self.refusal(column, " or ".join(choices))
+        return word
+
+    def time(self, column: int) -> int:
+        if found := TIME.fullmatch(self[column]):
+            year, month, day, hour, minute, second = map(int, found.groups("0"))
+            with suppress(ValueError):
+                return int(datetime(year, month, day, hour, minute, second, tzinfo=UTC).timestamp())
+        raise self.refusal(column, "a time such as 2023.08.01 14:00:00; a spreadsheet may have rewritten it")
+
+
 def read_trades(file: Path) -> list[Trade]:
-    """Rows are known by their cells, since the terminal writes headings in its own language."""
     path = file.expanduser()
     if not path.is_file():
         raise InputError(f"There is no history {file}.")
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path.name} is past the limit of {MOST_BYTES // 10**6} MB for a history.")
-    try:
-        rows = [[cell.strip() for cell in row] for row in _rows(path)]
-        deals = [
-            row for row in rows if len(row) > 6 and row[3].lower() in SIDES and row[4].lower() in DIRECTIONS
-        ]
-        positions = [row for row in rows if len(row) > 7 and row[1].lower() in SIDES]
-        trades = list(_from_deals(deals) if deals else map(_from_position, positions))
-    except (ValueError, csv.Error) as error:
-        raise InputError(f"{path.name} cannot be read: {error}.") from None
+    if zipfile.is_zipfile(path):
+        raise InputError(f"{path.name} is a workbook or an archive: {WANTED}.")
+    lines = [_Line(f"{path.name}, line {number}", row) for number, row in _rows(read_text(path))]
+    sides = [(line, at) for line in lines for at, cell in enumerate(line.cells) if cell.lower() in SIDES]
+    trades: list[Trade] = []
+    if columns := Counter(at for line, at in sides if line[at + 1].lower() in DIRECTIONS):
+        trades += _from_deals(lines, max(columns, key=columns.__getitem__))
+    elif columns := Counter(at for line, at in sides if _has_letters(line[at + 2])):
+        trades += _from_positions(lines, max(columns, key=columns.__getitem__))
     if not trades:
-        raise InputError(
-            f"{path.name} holds no trades: give an MQL5 Signals CSV file, "
-            "or a Strategy Tester report saved as HTML."
-        )
+        raise InputError(f"{path.name} holds no trades: {WANTED}.")
     return trades
 
 
-def _rows(path: Path) -> list[Row]:
-    text = str(from_bytes(path.read_bytes()).best() or "")
+def _rows(text: str) -> list[tuple[int, Row]]:
+    """Each with its line's number."""
     if text.lstrip().startswith("<"):
         tables = _Tables()
         tables.feed(text)
-        return tables.rows
-    return list(
-        csv.reader(io.StringIO(text, newline=""), delimiter=max(";\t,", key=text.partition("\n")[0].count))
-    )
+        return [(number, [cell.strip() for cell in row]) for number, row in tables.rows]
+    delimiter = max(";\t,", key=text.count)
+    return [(number, split(line, delimiter)) for number, line in enumerate(text.splitlines(), 1)]
 
 
 class _Tables(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
-        self.rows: list[Row] = [[]]
+        self.cells: Row = []
+        self.hidden = False
+        self.rows: list[tuple[int, Row]] = []
 
-    def handle_starttag(self, tag: str, attrs: object) -> None:
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         if tag == "tr":
-            self.rows.append([])
+            self.cells = []
+            self.rows.append((self.getpos()[0], self.cells))
         elif tag == "td":
-            self.rows[-1].append("")
+            self.hidden = ("class", "hidden") in attrs
+            self.cells += [] if self.hidden else [""]
 
     def handle_data(self, data: str) -> None:
-        if self.rows[-1]:
-            self.rows[-1][-1] += data
+        if self.cells and not self.hidden:
+            self.cells[-1] += data
 
 
-def _from_position(row: Row) -> Trade:
+def _from_positions(lines: list[_Line], kind: int) -> Iterator[Trade]:
     """Time, type, volume, symbol, price, then the closing time. Its levels are the last set: hindsight."""
-    closed = next((cell for cell in row[5:8] if TIME.match(cell)), None)
-    opened, side = _time(row[0]), SIDES.index(row[1].lower())
-    return Trade(
-        row[3], side, _number(row[2]), _number(row[4]), opened, _time(closed) if closed else STILL_OPEN
-    )
+    lines = [
+        line
+        for line in lines
+        if line[kind].lower() in SIDES
+        or (looks_numeric(line[kind + 1]) and _has_letters(line[kind + 2]) and not PENDING.match(line[kind]))
+    ]
+    for line, (lots, price) in zip(lines, _amounts(lines, kind + 1, kind + 3), strict=True):
+        side, opened = SIDES.index(line.choice(kind, SIDES)), line.time(kind - 1)
+        if len(line.cells) < kind + 7:
+            raise InputError(f"{line.place}: the row is cut short.")
+        end = next((at for at in range(kind + 4, kind + 7) if line[at] and not looks_numeric(line[at])), None)
+        closed = STILL_OPEN if end is None else line.time(end)
+        yield Trade(line[kind + 2], side, lots, price, opened, closed)
 
 
-def _from_deals(deals: list[Row]) -> Iterator[Trade]:
+def _from_deals(lines: list[_Line], kind: int) -> Iterator[Trade]:
     """Time, deal, symbol, type, direction, volume and price. A deal closes the oldest lots first."""
+    lines = [line for line in lines if _is_deal(line, kind)]
+    when = next((at for at in range(kind) if ":" in lines[0][at]), 0)
     held: dict[tuple[str, int], deque[Trade]] = defaultdict(deque)
-    for row in sorted(deals, key=lambda row: (_time(row[0]), _number(row[1]))):
-        time, symbol, side, direction = _time(row[0]), row[2], SIDES.index(row[3].lower()), row[4].lower()
-        lots, opposite = _number(row[5]), held[symbol, 1 - side]
+    deals = zip(lines, _amounts(lines, kind + 2, kind + 3), strict=True)
+    for line, (lots, price) in sorted(
+        deals, key=lambda deal: (deal[0].time(when), deal[0][when + 1].zfill(20))
+    ):
+        time, symbol = line.time(when), line[kind - 1].upper()
+        side, direction = SIDES.index(line.choice(kind, SIDES)), line.choice(kind + 1, DIRECTIONS)
+        opposite = held[symbol, 1 - side]
         while direction != "in" and opposite and lots > 1e-9:
             trade = opposite.popleft()
             yield trade._replace(lots=min(lots, trade.lots), closed=time)
@@ -107,22 +152,30 @@ def _from_deals(deals: list[Row]) -> Iterator[Trade]:
                 opposite.appendleft(trade._replace(lots=trade.lots - lots))
             lots -= trade.lots
         if direction.startswith("in") and lots > 1e-9:
-            held[symbol, side].append(Trade(symbol, side, lots, _number(row[6]), time, STILL_OPEN))
+            held[symbol, side].append(Trade(symbol, side, lots, price, time, STILL_OPEN))
     for trades in held.values():
         yield from trades
 
 
-def _time(cell: str) -> int:
-    if not (found := TIME.match(cell)):
-        raise ValueError(
-            f"{cell[:40]!r} is not a time such as 2023.08.01 14:00:00; a spreadsheet may have rewritten it"
-        )
-    year, month, day, hour, minute, second = map(int, found.groups("0"))
-    return int(datetime(year, month, day, hour, minute, second, tzinfo=UTC).timestamp())
+def _is_deal(line: _Line, kind: int) -> bool:
+    """One of the two words will do, so that a damaged deal is refused and not passed over."""
+    direction = line[kind + 1]
+    return direction.lower() in DIRECTIONS or (line[kind].lower() in SIDES and direction[:1].isalpha())
 
 
-def _number(cell: str) -> float:
-    digits = "".join(cell.split()).replace(",", ".")
-    if not re.fullmatch(r"\d+\.?\d*", digits) or not 0 < float(digits) < math.inf:
-        raise ValueError(f"{cell[:40]!r} is not a volume, a price or a deal's number")
-    return float(digits)
+def _has_letters(cell: str) -> bool:
+    return any(map(str.isalpha, cell))
+
+
+def _amounts(lines: list[_Line], *columns: int) -> list[list[float]]:
+    """Each line's numbers in these columns."""
+    texts = [line[column] for line in lines for column in columns]
+    cells = pa.chunked_array([texts], pa.string())
+    # Unless some number shows otherwise, a mark is the decimal one: no terminal groups digits with it.
+    mark = shown_mark(cells) or ("comma" if "," in "".join(texts) else "point")
+    amounts: list[list[float]] = to_floats(cells, mark)[0].reshape(len(lines), -1).tolist()
+    for line, numbers in zip(lines, amounts, strict=True):
+        for column, number in zip(columns, numbers, strict=True):
+            if not 0 < number < math.inf:
+                raise line.refusal(column, "a volume or a price")
+    return amounts
