@@ -1,3 +1,5 @@
+import zipfile
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -75,7 +77,8 @@ def test_a_history_that_does_not_belong_to_the_bars_is_refused(replay, bars):
     cases = {
         "has trades in USDJPY, but these bars are EURUSD": signal(bars, trades, "USDJPY"),
         "open from 2021": signal(bars, trades, hours=9000),
-        r"do at \+[23] hours": signal(bars, trades, hours=-3),
+        r"do at \+3 hours, .*timezone=UTC-1\.": signal(bars, trades, hours=-3),
+        r"do at \+1 hours": signal(bars, trades, hours=-1),
         "another market or feed": signal(bars * 1.05, trades),
         "holds no trades": HEADING,
         "a spreadsheet may have rewritten": signal(bars, trades).replace("2020.02.0", "2/2020/0"),
@@ -134,3 +137,61 @@ def test_spot_trains_from_a_real_history(shared, cli, tmp_path):
         "train", "spot", *bars, "--dataset", out, "--name", "gold", "--steps", 20, "--set", "members=1"
     )
     assert trained.exit_code == 0 and "Registered gold@1" in trained.stdout
+
+
+def trades_in(folder, text):
+    (file := folder / "history.csv").write_text(text, "utf-8")
+    return read_trades(file)
+
+
+POSITION = f"{HEADING}\n2020.01.02 01:00:00;Sell;0.02;US30;52939.5;0.02;2020.01.02 03:00:00;52953.9;;;1\n"
+STATEMENT = """<table>
+<tr><td>Ticket<td>Open Time<td>Type<td>Size<td>Item<td>Price<td>S / L<td>T / P<td>Close Time
+<tr><td>7<td>2020.01.02 00:30:00<td>sell limit<td>0.50<td>US30<td>53 000.0<td>0<td>0<td>2020.01.02 00:40:00
+<tr><td>8<td>2020.01.02 01:00:00<td>sell<td>0.02<td>US30<td>52 939.5<td>0<td>0<td>2020.01.02 03:00:00
+</table>"""
+ACCOUNT_REPORT = """<table>
+<tr><td>2020.01.02 01:00:00<td>4<td>US30<td>sell<td class="hidden" colspan="8">my EA<td>0.02<td>52 939.5
+<tr><td>2020.01.02 01:00:00<td>4<td>US30<td>sell<td>0.02 / 0.02<td>market
+<tr><td>2020.01.02 01:00:00<td>9<td>US30<td>sell<td>in<td>0.02<td>52 939.5
+<tr><td>2020.01.02 03:00:00<td>10<td>US30<td>buy<td>out<td>0.02<td>52 953.9</table>"""
+SPELLINGS = {
+    "thousands": POSITION.replace("52939.5", "52,939.5"),
+    "decimal commas": POSITION.replace("52939.5", "52.939,5").replace("0.02", "0,02"),
+    "a title": "Account 1, EUR\n\n" + POSITION,
+    "a column in front": POSITION.replace("Time;Type", "Order;Time;Type").replace("\n2", "\n77;2"),
+    "a MetaTrader 5 account's report": ACCOUNT_REPORT,
+    "a MetaTrader 4 statement": STATEMENT,
+    "deals with more columns": "Deals\n2020.01.02 03:00:00,10,5,5,US30,BUY,OUT,0.02,52953.9\n"
+    "2020.01.02 01:00:00,9,4,4,US30,SELL,IN,0.02,52939.5",
+}
+
+
+@pytest.mark.parametrize("text", SPELLINGS.values(), ids=SPELLINGS)
+def test_other_spellings_of_one_trade(tmp_path, text):
+    assert trades_in(tmp_path, text) == [("US30", 1, 0.02, 52939.5, 1577926800, 1577934000)]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (DEALS.replace("sell,out", "sel,out"), "line 4, column 4: 'sel' is not buy or sell"),
+        (DEALS.replace("sell,out", "sell,aus"), "line 4, column 5: 'aus' is not in or out"),
+        (DEALS.replace("0.1,1.2", ",1.2"), "line 4, column 6: '' is not a volume"),
+        (POSITION + POSITION.replace("Sell", "Sel"), "line 4, column 2: 'Sel' is not buy or sell"),
+        (POSITION.replace("2020.01.02 03:00:00", "########"), "line 2, column 7: '########' is not a time"),
+        (POSITION.replace("03:00:00", "03:00:00 PM"), "line 2, column 7: .* is not a time"),
+        (POSITION[:-35], "line 2: the row is cut short"),
+        ("1,2020.01.02 01:00,buy,1,0.10,1.1,0,0\n2,2020.01.02 03:00,close,1,0.10,1.2,0,0", "holds no trades"),
+    ],
+)
+def test_a_damaged_trade_is_not_passed_over(tmp_path, text, cause):
+    with pytest.raises(barsmith.InputError, match=cause):
+        trades_in(tmp_path, text)
+
+
+def test_a_workbook_is_named(tmp_path):
+    with zipfile.ZipFile(file := tmp_path / "report.xlsx", "w") as workbook:
+        workbook.writestr("[Content_Types].xml", "")
+    with pytest.raises(barsmith.InputError, match=r"is a workbook.*saved as HTML"):
+        read_trades(file)

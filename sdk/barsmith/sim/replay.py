@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from barsmith.errors import InputError
-from barsmith.market.clocks import HOUR, Times, clock, iso
+from barsmith.market.clocks import HOUR, Clock, Times, clock, iso
 from barsmith.market.market import Market
+from barsmith.market.reading.weeks import BROKERS, OTHERS
 from barsmith.market.symbols import same_symbol
 from barsmith.sim.histories import STILL_OPEN, read_trades
 from barsmith.sim.settings import HistoryConfig
@@ -51,7 +52,10 @@ class Replay(Source):
         trades = [trade for trade in everything if same_symbol(market.symbol.name, trade.symbol)]
         if not trades:
             symbols = ", ".join(sorted({trade.symbol for trade in everything})[:10])
-            raise InputError(f"{file.name} has trades in {symbols}, but these bars are {market.symbol.name}.")
+            raise InputError(
+                f"{file.name} has trades in {symbols}, but these bars are {market.symbol.name}: "
+                "if your broker has another name for it, give that name in --symbol FILE.toml."
+            )
         _, sides, lots, prices, opened, closed = map(np.array, zip(*trades, strict=True))
         last_known = max(trade.opened if trade.closed == STILL_OPEN else trade.closed for trade in everything)
         closed = closed.clip(max=last_known + bars.timeframe)
@@ -64,7 +68,7 @@ class Replay(Source):
                 f"The trades in {file.name} open from {iso(opened.min())} to {iso(opened.max())}, "
                 f"but these bars run from {iso(opens[0])} to {iso(opens[-1])}."
             )
-        self._check_prices(file.name, opened[inside], prices[inside])
+        self._check_prices(file.name, opened[inside], prices[inside], theirs)
         first, stop = (opens.searchsorted(times - self.config.first_tick) for times in (opened, closed))
         at_open = opens.take(first, mode="clip") <= opened  # it was not yet known to be brief
         stop = np.maximum(stop, first + (at_open & inside)).clip(max=len(opens))
@@ -82,20 +86,31 @@ class Replay(Source):
         np.add.at(changes, (stop, sides), -lots)
         return changes.cumsum(axis=0)[:-1].round(8)
 
-    def _check_prices(self, name: str, opened: Times, prices: Array) -> None:
+    def _check_prices(self, name: str, opened: Times, prices: Array, theirs: Clock) -> None:
         """A history on the wrong clock would see the future, or act late."""
         bars, spread = self.market.bars, self.market.costs.spread * self.market.symbol.point
 
-        def match(hours: int) -> float:
-            at = (bars.times.searchsorted(opened + hours * HOUR, side="right") - 1).clip(0)
-            high, low = bars.values[at, 1:3].T
+        def match(exact: bool, hours: int = 0, zone: Clock = theirs) -> float:
+            """The share of prices within their bars. If exact, a deal at the open must be at its price."""
+            times = zone.convert(bars.clock.convert(opened, theirs), bars.clock) + hours * HOUR
+            at = (bars.times.searchsorted(times, side="right") - 1).clip(0)
+            at_open = exact & (times - bars.times[at] <= self.config.first_tick)
+            high, low = np.where(at_open, bars.values[at, 0], bars.values[at, 1:3].T)
             return float(((prices >= low - spread) & (prices <= high + 2 * spread)).mean())
 
-        best = max(range(-14, 15), key=lambda hours: (match(hours), -abs(hours)))
-        if match(0) < LEAST_MATCH or match(best) - match(0) > max(0.05, 2 / len(prices)):
-            cause = (
-                f"{match(best):.0%} do at {best:+} hours, so give its clock with --set timezone=ZONE"
-                if match(best) >= LEAST_MATCH
-                else "it comes from another market or feed"
+        # An opening price lies within the bar before too, so only the exact test sees one a bar early.
+        for exact in (True, False):
+            shares = {hours: match(exact, hours) for hours in sorted(range(-14, 15), key=abs)}
+            best = max(shares, key=shares.__getitem__)
+            if shares[best] >= LEAST_MATCH and shares[best] - shares[0] > max(0.05, 2 / len(prices)):
+                zones = {zone: match(exact, zone=clock(zone)) for zone in (*BROKERS, *OTHERS)}
+                likeliest = max(zones, key=zones.__getitem__)
+                raise InputError(
+                    f"Only {shares[0]:.0%} of the prices in {name} fit their bars: {shares[best]:.0%} do at "
+                    f"{best:+} hours, so give its clock, as in --set timezone={likeliest}."
+                )
+        if shares[0] < LEAST_MATCH:
+            raise InputError(
+                f"Only {shares[0]:.0%} of the prices in {name} fit their bars: it comes from another market "
+                "or feed, or needs --set timezone=ZONE."
             )
-            raise InputError(f"Only {match(0):.0%} of the prices in {name} lie within their bars: {cause}.")
