@@ -106,3 +106,11 @@ def test_a_file_of_another_kind_is_never_replaced(bars, tmp_path):
 def test_too_much_is_refused_before_it_starts(bars, tmp_path):
     with pytest.raises(barsmith.InputError, match="past the limit"):
         barsmith.collect("random", bars, out=tmp_path / "d.parquet", settings={"episodes": 100_000})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [(["history"], "needs --history"), (["random", "--history", "a.csv"], "takes no --history")],
+)
+def test_a_source_names_the_options_that_it_needs_and_refuses(cli, arguments, cause):
+    assert cause in cli("collect", *arguments, "--bars", "EURUSD.csv", "--out", "a.parquet").stderr

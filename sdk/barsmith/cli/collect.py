@@ -7,12 +7,13 @@ from barsmith.cli.datasets import out_option, report_dataset
 from barsmith.cli.market_options import market_options
 from barsmith.cli.output import json_option
 from barsmith.cli.recipe_options import parse_pairs, plugin_option
+from barsmith.errors import InputError
 from barsmith.learn.recipe import nested
 from barsmith.plugins import catalog
 from barsmith.sim.settings import SourceConfig
 from barsmith.storage import read_toml
 
-SHORTCUTS = ("model", "histories", "episodes")
+SHORTCUTS = {"model": "--model", "histories": "--history", "episodes": "--episodes"}
 
 
 class CollectCommand(click.Command):
@@ -53,4 +54,15 @@ def command(config: Path | None, pairs: tuple[str, ...], as_json: bool, **argume
 
     named = {key: value for key in SHORTCUTS if (value := arguments.pop(key))}
     settings = nested(read_toml(config) if config else {}, parse_pairs(pairs), named)
+    _check_shortcuts(arguments["source"], settings)
     report_dataset(collect(settings=settings, **arguments), arguments["out"], as_json)
+
+
+def _check_shortcuts(source: str, settings: dict[str, Any]) -> None:
+    """In the words of the options, which are not the settings' names."""
+    fields = (catalog().get("source", source).config or SourceConfig).model_fields
+    for key, option in SHORTCUTS.items():
+        if key in settings and key not in fields:
+            raise InputError(f"The source '{source}' takes no {option}.")
+        if key not in settings and key in fields and fields[key].is_required():
+            raise InputError(f"The source '{source}' needs {option}.")

@@ -40,12 +40,14 @@ def merge(files: tuple[str, ...], out: str, as_json: bool) -> None:
 
 
 def report_dataset(dataset: "Dataset", file: str, as_json: bool) -> None:
+    from barsmith.market.reading.table import counted
+
     path = Path(file).expanduser()
     found: dict[str, Any] = dataset.summary() | {"path": str(path), "bytes": path.stat().st_size}
     rows = [
         ("Dataset", f"{path}, {found['bytes'] / 1e6:.1f} MB"),
         ("Bars", "{symbol} {timeframe}, {first_time} to {last_time} UTC".format(**found)),
-        ("Transitions", "{transitions:,} in {episodes:,} episodes".format(**found)),
+        ("Transitions", f"{found['transitions']:,} in {counted(found['episodes'], 'episode')}"),
         (
             "Position",
             "{long:.0f}% long, {short:.0f}% short, {flat:.0f}% flat".format(**found["position_percent"]),
@@ -58,6 +60,6 @@ def report_dataset(dataset: "Dataset", file: str, as_json: bool) -> None:
         ),
     ]
     for origin in dataset.header.origins:
-        rows += [("Source", f"{origin.source}, {origin.episodes:,} episodes; {origin.costs}")]
+        rows += [("Source", f"{origin.source}, {counted(origin.episodes, 'episode')}; {origin.costs}")]
         rows += [("", note) for note in origin.notes]
     report(found, table(rows), as_json)
