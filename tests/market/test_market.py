@@ -125,3 +125,8 @@ def test_a_cross_converts_by_a_second_series_or_a_labelled_constant(tmp_path):
         assert label in " ".join(market.describe())
     with pytest.raises(InputError, match="no rate for 2023"):
         market_of([0.85, 0.851], "2023-01-10 10:00", "EURGBP", conversion_bars=file).describe()
+
+
+def test_an_archives_name_says_the_symbol(bars, tmp_path):
+    bars.to_csv(file := tmp_path / "EURUSD_H1.zip", compression={"method": "zip", "archive_name": "2020.csv"})
+    assert open_market(file).symbol.name == "EURUSD"

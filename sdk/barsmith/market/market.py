@@ -152,7 +152,7 @@ def _symbol(terms: Terms, source: str, expected: Symbol | None) -> Symbol:
         is_expected = expected and not names_a_file(symbol) and same_symbol(expected.name, symbol)
         symbol = expected if is_expected else find_symbol(symbol)
     if symbol is None:
-        named = symbol_named_in(source.replace("\\", "/").rpartition("/")[2])
+        named = symbol_named_in(source)
         symbol = expected if expected and (not named or same_symbol(expected.name, named.name)) else named
     if symbol is None:
         raise InputError(f"The name of {source} does not say which symbol it holds: pass --symbol.")
