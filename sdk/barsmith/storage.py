@@ -24,7 +24,7 @@ TOML_SLIPS = {
     "[\u00a0\u202f]": "replace the no-break space with an ordinary one",
     r"=\s*[-+]?\d[\d.]*[, ]\d": "write numbers with a decimal point and no thousands mark, as in 1000.5",
     r"=\s*[-+]?\.\d": "write a zero before the point, as in 0.5",
-    r"=\s*[^\W\d]": 'put text in quotes, as in "text", and write true and false in lower case',
+    r"=\s*(?!true|false)[^\W\d]": 'put text in quotes, as in "text", and write true and false in lower case',
 }
 
 
@@ -103,7 +103,7 @@ def read_text(path: Path) -> str:
 
 def read_toml(path: Path) -> dict[str, Any]:
     text = read_text(path)
-    lines = text.splitlines()
+    lines = text.split("\n")
     for number, line in enumerate(lines, 1):
         if WINDOWS_PATH.match(line):  # C:\temp is valid TOML, for "C:", a tab and "emp"
             raise InputError(f"{path}, line {number}: put a path with backslashes in 'single quotes'.")
