@@ -6,9 +6,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from barsmith import BarsmithError, InputError, Registry, load
+from barsmith import BarsmithError, InputError, Registry, load, publish
 from barsmith.artifact import packing, registry
 from barsmith.errors import CorruptError, NotFoundError
+from tests.policies import Reversion
 
 
 def another(model, name="rule"):
@@ -134,3 +135,13 @@ def test_a_halt_is_not_forgotten(rule, cli, line):
     assert "halted" not in cli("models", *line.split()).output
     cli("models", "halt", "rule")
     assert "`barsmith models resume rule` lifts" in cli("models", *line.split()).output
+
+
+@pytest.mark.parametrize("other", [{"timeframe": "H4"}, {"symbol": "GBPUSD"}])
+def test_an_alias_does_not_change_its_market_unawares(rule, cli, bars, other):
+    Registry().promote(rule.version)
+    publish(Reversion(), bars, name="rule", **other)
+    assert "send EURUSD H1 bars" in cli("models", "promote", "rule@2").stderr
+    assert Registry().aliases("rule") == {"live": 1}
+    assert "start them again" in cli("models", "promote", "rule@2", "--force").stderr
+    assert Registry().aliases("rule") == {"live": 2}

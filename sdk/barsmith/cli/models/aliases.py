@@ -3,6 +3,8 @@ import click
 from barsmith.artifact.registry import LIVE, Registry, Version
 from barsmith.cli.models.halting import reminder
 from barsmith.cli.output import json_option, note, report
+from barsmith.errors import CorruptError, InputError, NotFoundError
+from barsmith.market.symbols import same_symbol
 
 alias_option = click.option("--alias", default=LIVE, show_default=True, help="The alias to move.")
 
@@ -20,6 +22,10 @@ def promote(model: str, alias: str, force: bool, as_json: bool) -> None:
     registry = Registry()
     version = registry.resolve(model)
     verify(version)
+    if change := _change_of_market(registry, version, alias):
+        if not force:
+            raise InputError(f"{change}: choose another --alias, or pass --force.")
+        note(f"{change}: install and start them again.")
     grounds = clearance(version, force)
     registry.promote(version, alias, **grounds)
     if grounds["forced"]:
@@ -38,6 +44,19 @@ def rollback(name: str, alias: str, as_json: bool) -> None:
     """Undo the last promotion of an alias."""
     name, _, named_alias = name.partition("@")
     _moved(Registry().rollback(name, named_alias or alias), named_alias or alias, as_json)
+
+
+def _change_of_market(registry: Registry, version: Version, alias: str) -> str | None:
+    try:
+        old, new = registry.resolve(f"{version.name}@{alias}").manifest.card, version.manifest.card
+    except (NotFoundError, CorruptError):  # a new alias, or the damage that this promotion repairs
+        return None
+    if same_symbol(old.symbol.name, new.symbol.name) and old.timeframe == new.timeframe:
+        return None
+    return (
+        f"The EAs that follow {version.name}@{alias} send {old.symbol.name} {old.timeframe} bars, and would "
+        f"get no decisions from {version}, which trades {new.symbol.name} {new.timeframe}"
+    )
 
 
 def _moved(version: Version, alias: str, as_json: bool, **more: object) -> None:
