@@ -170,6 +170,7 @@ def test_the_date_that_in_sample_advises_is_on_the_files_clock(rule, bars, zone,
     bars.attrs = bars.attrs | {"clock": zone}
     assert backtest(rule, bars).reason.endswith(f"pass --from {start}.")
     assert backtest(rule, bars, start=start).verdict != "in_sample"
+    assert f"from {start} on can show an edge: bring those" in backtest(rule, bars, end=start).reason
 
 
 def test_a_verdict_is_listed_with_the_days_that_were_tested(rule, cli, bars):

@@ -85,6 +85,7 @@ def test_predict_names_the_account_and_the_bar_that_it_answers_for(cli, rule, ba
     assert cli(*words).stdout.startswith(
         "rule@1, for a flat account of 10,000.00 USD, after the bar of 2020-03-04T11:00:00 (NY+7):"
     )
+    assert "assumed" in cli(*words, "--currency", "JPY").stderr.lower()
 
 
 def test_pandas_times_serve_and_other_objects_are_refused_by_name(client, rule, bars, ask):

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from barsmith.cli.market_options import market_options
-from barsmith.cli.output import json_option, report, table
+from barsmith.cli.output import json_option, note, report, table
 
 PEM = click.Path(exists=True, dir_okay=False)
 
@@ -54,6 +54,8 @@ def command(model: str, server: str | None, as_json: bool, **options: Any) -> No
         *_extras(decision.extras),
         *decision.notes,
     ]
+    for assumption in filter(None, (market.conversion.label, *market.notes)):
+        note(assumption)
     report(decision.summary() | {"last_time": last}, "\n".join(lines), as_json)
 
 

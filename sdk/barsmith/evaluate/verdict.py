@@ -40,7 +40,12 @@ def tainted(card: Card, market: Market) -> Ruling | None:
     last = max((seen.end for seen in card.seen), default=period.start)
     if last <= period.start:
         return None
-    advice = f"only later bars can show an edge: pass --from {typed(last, market.bars.clock)}."
+    start = typed(last, market.bars.clock)
+    advice = (
+        f"only later bars can show an edge: pass --from {start}."
+        if last.timestamp() <= market.bars.utc[-1]
+        else f"only bars from {start} on can show an edge: bring those, or train with an earlier --to."
+    )
     if card.has_seen(period):
         return Ruling("in_sample", f"The model was trained or validated on some of these bars; {advice}")
     return Ruling("unproven", f"The model learned from bars that come after these; {advice}")
