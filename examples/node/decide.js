@@ -4,6 +4,7 @@
 //   node decide.js eur@live BARS.csv [HOST:PORT] [CLOCK]
 //
 // BARS.csv has a header, then closed bars, oldest first: 2024-03-01 14:00:00,open,high,low,close,volume.
+// barsmith.read_bars(FILE).to_csv("BARS.csv") makes one from any bar file.
 // A token, if the server wants one, comes from the variable BARSMITH_TOKEN.
 
 import { readFileSync } from "node:fs";
@@ -29,8 +30,11 @@ const seconds = (time) => BigInt(Date.parse(`${time.replace(" ", "T")}Z`) / 1000
 const target = ([lots, takeProfitDistance, stopLossDistance]) => ({ lots, takeProfitDistance, stopLossDistance });
 
 try {
+  if (!file) throw new Error("Usage: node decide.js MODEL BARS.csv [HOST:PORT] [CLOCK]");
   const [needs] = (await call("ListModels", { model })).models;
   const rows = readFileSync(file, "utf8").trim().split("\n").slice(1).slice(-needs.bars).map((line) => line.split(","));
+  if (rows.some((row) => row.length < 6 || !/^\d{4}-\d\d-\d\d/.test(row[0])))
+    throw new Error(`${file} needs rows such as 2024-03-01 14:00:00,open,high,low,close,volume.`);
   const point = 10 ** -needs.digits;
   const tickValue = point * needs.contractSize; // for an account in the symbol's profit currency
   const reply = await call("Decide", {

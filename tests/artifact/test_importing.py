@@ -40,11 +40,14 @@ def test_an_imported_network_decides_as_it_did_at_home(cli, bars, bars_file, tmp
     assert (np.sign(wanted) == np.sign(chances[:, 2] - chances[:, 0])).all()
 
 
-def test_a_declared_last_day_counts_as_seen(bars, tmp_path):
+def test_a_declared_last_day_counts_as_seen(cli, bars, tmp_path):
     network(file := tmp_path / "net.onnx")
     model = barsmith.import_model(file, ADAPTER, bars, name="net", trained_until="2020-02-04")
     assert barsmith.backtest(model, bars[:900], start="2020-02-04 23:00").verdict == "in_sample"
     assert barsmith.backtest(model, bars[:900], start="2020-02-05").verdict != "in_sample"
+    assert "all up to 2020-02-05 (NY+7)" in cli("models", "show", "net").stdout
+    with pytest.raises(barsmith.InputError, match="--trained-until takes a date year first"):
+        barsmith.import_model(file, ADAPTER, bars, name="net", trained_until="04.02.2020")
 
 
 def test_a_scikit_learn_classifier_with_a_list_of_maps(bars, tmp_path):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from barsmith import BarsmithError, InputError, Registry, load, publish
 from barsmith.artifact import packing, registry
 from barsmith.errors import CorruptError, NotFoundError
+from barsmith.storage import RUN_FILE, write_atomically
 from tests.policies import Reversion
 
 
@@ -145,3 +146,9 @@ def test_an_alias_does_not_change_its_market_unawares(rule, cli, bars, other):
     assert Registry().aliases("rule") == {"live": 1}
     assert "start them again" in cli("models", "promote", "rule@2", "--force").stderr
     assert Registry().aliases("rule") == {"live": 2}
+
+
+def test_a_name_whose_training_has_not_ended_says_so(home):
+    write_atomically(home / "runs/new/1" / RUN_FILE, "{}")
+    with pytest.raises(NotFoundError, match="--resume"):
+        load("new")

@@ -127,3 +127,11 @@ def test_wrong_certificates_are_one_sentence(cli, pem):
     assert "needs both" in cli(*serve).stderr
     assert "are not a PEM certificate and its" in cli(*serve, "--key", other["key"]).stderr
     assert "is not a PEM certificate" in cli(*serve, "--key", ours["key"], "--client-ca", ours["key"]).stderr
+
+
+def test_tls_to_a_plain_server_names_the_handshake(server):
+    with (
+        server.client(tls=True, timeout=1) as client,
+        pytest.raises(ServerError, match="TLS handshake failed"),
+    ):
+        client.models()

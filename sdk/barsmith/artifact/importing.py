@@ -91,7 +91,12 @@ def _observe(recipe: Recipe, market: Market) -> tuple[Observer, Tensor]:
 
 
 def _until(day: str | date, market: Market) -> Period:
-    last = Terms.parse({"end": day}).end
+    try:
+        last = Terms.parse({"end": day}).end
+    except InputError:
+        raise InputError(
+            f"--trained-until takes a date year first, such as 2023-07-31, not {day!r}."
+        ) from None
     assert last is not None
     next_day = datetime.combine(last.date() + timedelta(days=1), time(), UTC).timestamp()
     return Period.of((0, int(market.bars.clock.to_utc(np.array([int(next_day)]))[0])))

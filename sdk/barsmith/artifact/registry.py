@@ -20,7 +20,7 @@ from typing import Any
 from barsmith.artifact.manifest import Card, Manifest, Provenance
 from barsmith.config import suggest
 from barsmith.errors import CorruptError, InputError, NotFoundError
-from barsmith.storage import checked_name, home, read_versioned, sha256, write_atomically
+from barsmith.storage import checked_name, home, read_versioned, runs_of, sha256, write_atomically
 
 MODEL_FILE, WEIGHTS_FILE, MANIFEST_FILE = "model.onnx", "weights.safetensors", "manifest.json"
 ALIASES_FORMAT = 1
@@ -76,6 +76,10 @@ class Registry:
             )
         folder = self.root / checked_name(name)
         if not (numbers := self._numbers(folder)):
+            if runs_of(name):
+                raise NotFoundError(
+                    f"There is no model '{name}' until its training ends; --resume continues a stopped run."
+                )
             ending = suggest(name, self.names()) if self.names() else ", and none has been trained yet."
             raise NotFoundError(f"There is no model '{name}'{ending}")
         return [Version(name, number, folder / str(number)) for number in numbers]

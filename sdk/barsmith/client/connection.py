@@ -102,7 +102,14 @@ class Connection:
         status = failure.code() if failure else StatusCode.DEADLINE_EXCEEDED
         if status not in PASSING:
             return error_of(status, failure.details())
-        cause = f" ({failure.details().rpartition(': ')[2]})" if status == StatusCode.UNAVAILABLE else ""
+        details = failure.details() if status == StatusCode.UNAVAILABLE else ""
+        # gRPC ends its account of a failed handshake with "OK".
+        last = (
+            "the TLS handshake failed"
+            if "handshake failed" in details.lower()
+            else details.rpartition(": ")[2]
+        )
+        cause = f" ({last})" if last else ""
         return ServerError(
             f"No answer from {self.address} within {self.timeout:g} s{cause}: "
             "check that `barsmith serve` runs there, and whether it uses TLS.",

@@ -45,7 +45,10 @@ def show(model: str, as_json: bool) -> None:
     summary, manifest = _summary(registry, version), version.manifest
     card = manifest.card
     on = clock(card.clock)
-    seen = [f"{typed(period.start, on)} to {typed(period.end, on)} ({on})" for period in card.seen or ()]
+    seen = [
+        f"{typed(each.start, on) if each.start.timestamp() else 'all up'} to {typed(each.end, on)} ({on})"
+        for each in card.seen or ()
+    ]
     verdicts = [finding.summary() for finding in findings(version)]
     promotions = [
         {"alias": alias, **move}
