@@ -9,6 +9,7 @@ import os
 import runpy
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
@@ -171,14 +172,17 @@ def compare(args: argparse.Namespace) -> None:
 
 
 def support(args: argparse.Namespace) -> None:
-    print("| Bars | Median support | Under 0.5 |\n|---|---|---|")
-    with planted(args.seeds[0]) as (file, _):
-        options = {"name": "spot", "steps": args.steps, "device": args.device, "progress": False}
-        settings = dict(pair.split("=") for pair in args.set)
-        model = barsmith.train("spot", file, end=SPLIT, settings=settings, **options, **COSTS)
-        for name, bars in _regimes(barsmith.read_bars(file)[SPLIT:]).items():
-            scores = barsmith.backtest(model, bars, **COSTS).bars["support"]
-            print(f"| {name} | {scores.median():.2f} | {(scores < 0.5).mean():.1%} |", flush=True)
+    options = {"name": "spot", "steps": args.steps, "device": args.device, "progress": False}
+    settings, scores = dict(pair.split("=") for pair in args.set), defaultdict(list)
+    for seed in args.seeds:
+        with planted(seed) as (file, _):
+            model = barsmith.train("spot", file, end=SPLIT, settings=settings, **options, **COSTS)
+            for name, bars in _regimes(barsmith.read_bars(file)[SPLIT:]).items():
+                scores[name].append(barsmith.backtest(model, bars, **COSTS).bars["support"])
+    print("| Bars | Median support | Under 0.5, on each market |\n|---|---|---|")
+    for name, markets in scores.items():
+        shares = ", ".join(f"{(each < 0.5).mean():.1%}" for each in markets)
+        print(f"| {name} | {np.median(np.concatenate(markets)):.2f} | {shares} |")
 
 
 def _regimes(bars: Any) -> dict[str, Any]:

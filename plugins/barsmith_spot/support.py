@@ -52,7 +52,7 @@ class Gaussian(nn.Module):
 
     def __init__(self, values: Tensor) -> None:
         super().__init__()
-        covariance = values.double().T.cov()
+        covariance = torch.atleast_2d(values.double().T.cov())
         covariance += (SHRINKAGE * covariance.diag() + TINY).diag()
         self.register_buffer("mean", values.mean(0))
         self.register_buffer("whitening", torch.linalg.cholesky(covariance).inverse().T.float().contiguous())
@@ -62,20 +62,35 @@ class Gaussian(nn.Module):
         return ((values - self.mean) @ self.whitening).square().sum(1, keepdim=True).sqrt()
 
 
-class Regime(nn.Module):
-    """How like the training bars a window is. For the scale, each fifth of them is judged by the rest."""
+class Likeness(nn.Module):
+    """How like these rows another is. For the scale, each fifth of them is judged by the rest."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, values: Tensor) -> None:
         super().__init__()
-        self.window = session.window
-        values = session.table(partial(character, window=self.window))[: session.training_rows]
         folds = torch.arange(len(values)) * FOLDS // len(values)
         distances = torch.cat([Gaussian(values[folds != k])(values[folds == k]) for k in range(FOLDS)])
         self.distance, self.usual = Gaussian(values), float(distances.median())
         self.edge = max(float(distances.quantile(0.99)), self.usual + 0.5)
 
+    def forward(self, values: Tensor) -> Tensor:
+        return familiarity(self.distance(values), self.usual, self.edge)
+
+
+class Regime(nn.Module):
+    """How like the training bars a window is.
+
+    Volatility is also judged alone, since among ten usual figures an unusual one counts for little.
+    """
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.window = session.window
+        values = session.table(partial(character, window=self.window))[: session.training_rows]
+        self.overall, self.volatility = Likeness(values), Likeness(values[:, :1])
+
     def forward(self, bars: Window) -> Tensor:
-        return familiarity(self.distance(character(bars, self.window)), self.usual, self.edge)
+        values = character(bars, self.window)
+        return torch.minimum(self.overall(values), self.volatility(values[:, :1]))
 
 
 class SupportScore(Support):
