@@ -20,7 +20,7 @@ def with_skills(model: str) -> "barsmith.Version":
     return version
 
 
-def source_of(recipe: Mapping[str, Any]) -> barsmith.Version | None:
+def source_of(recipe: Mapping[str, Any]) -> "barsmith.Version | None":
     """The version whose skills a run takes. `--init` brings its own, since its scheduler knows only those."""
     parent, named = recipe["init"], recipe["settings"]["skills_from"]
     if not (parent or named):

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, partial
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -159,13 +159,20 @@ def import_file(path: Path) -> ModuleType:
     return module
 
 
+@cache
+def _installed() -> list[tuple[str, str, EntryPoint]]:
+    """The package, version and entry point of each plugin, Barsmith's own first."""
+    facts = cache(lambda package: (package.name, package.version))  # each reading parses the package's README
+    found = [(*facts(point.dist), point) for point in entry_points(group="barsmith") if point.dist]
+    return sorted(found, key=lambda each: (each[0] != "barsmith", each[2].name))
+
+
 def _discover(outside: bool) -> Catalog:
     found = Catalog()
-    points = [(point, point.dist) for point in entry_points(group="barsmith") if point.dist]
     found.add("barsmith", "built in", lambda: builtin)
-    for point, package in sorted(points, key=lambda pair: (pair[1].name != "barsmith", pair[0].name)):
-        if outside or package.name == "barsmith":
-            found.add(point.name, f"{package.name} {package.version}", point.load)
+    for package, version, point in _installed():
+        if outside or package == "barsmith":
+            found.add(point.name, f"{package} {version}", point.load)
     return found
 
 

@@ -1,9 +1,12 @@
 """The inputs and outputs that every artifact has, in order. `OnnxRun` is positional, so order matters."""
 
-from typing import NamedTuple
+from __future__ import annotations
 
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:  # commands that only read a manifest start without numpy
+    import numpy as np
+    from numpy.typing import NDArray
 
 SIGNATURE_VERSION = 1
 IR_VERSION, OPSETS = 8, {"": 17, "ai.onnx.ml": 3}
@@ -48,4 +51,6 @@ class Outputs(NamedTuple):
 
 
 def flat_account(equity: float) -> NDArray[np.float64]:
+    import numpy as np
+
     return np.array([equity] + [0.0] * (len(ACCOUNT_COLUMNS) - 1))

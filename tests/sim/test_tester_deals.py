@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from barsmith.market import rollover
-from barsmith.market.clocks import BROKER, DAY
+from barsmith.market.clocks import BROKER
+from barsmith.market.timeframes import DAY
 from barsmith.sim import ledger, records
 from tests.markets import market_of
 

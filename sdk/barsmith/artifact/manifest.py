@@ -1,18 +1,20 @@
 """What is known about an artifact. The card travels inside the ONNX file; the manifest lies beside it."""
 
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import ValidationError
 
 from barsmith.config import Config
 from barsmith.errors import CorruptError, InputError
-from barsmith.market.bars import Bars
 from barsmith.market.symbols import Symbol
-from barsmith.market.timeframes import timeframe_name
+from barsmith.market.timeframes import timeframe_name, timeframe_seconds
 from barsmith.policy.settings import SizingConfig
 from barsmith.signature import BAR_COLUMNS, SIGNATURE_VERSION, WANTED_LOTS
 from barsmith.storage import read_versioned
+
+if TYPE_CHECKING:
+    from barsmith.market.bars import Bars
 
 CARD_KEY = "barsmith"
 MANIFEST_FORMAT = 1
@@ -51,10 +53,13 @@ class Card(Config):
     def has_seen(self, period: Period) -> bool:
         return any(period.overlaps(seen) for seen in self.seen or ())
 
-    def check_timeframe(self, bars: Bars) -> None:
+    def check_timeframe(self, bars: "Bars") -> None:
         if (theirs := timeframe_name(bars.timeframe)) != self.timeframe:
+            cure = f"; pass --timeframe {self.timeframe}" * (
+                timeframe_seconds(self.timeframe) > bars.timeframe
+            )
             raise InputError(
-                f"This model trades {self.timeframe} bars, but {bars.source} holds {theirs} bars."
+                f"This model trades {self.timeframe} bars, but {bars.source} holds {theirs} bars{cure}."
             )
 
 

@@ -1,11 +1,14 @@
 """The `barsmith` command. Each subcommand is a file of its own, imported only when it runs."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Any
 
 import click
 
+from barsmith.config import suggest
 from barsmith.errors import BarsmithError
 from barsmith.plugins import catalog, find_command
 
@@ -16,6 +19,8 @@ class Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         part = find_command(cmd_name)
+        if part is None and not ctx.resilient_parsing:
+            ctx.fail(f"Unknown command '{cmd_name}'{suggest(cmd_name, self.list_commands(ctx))}")
         return part.load() if part else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -43,3 +48,4 @@ class Commands(click.Group):
 @click.version_option(package_name="barsmith")
 def main() -> None:
     """Train trading strategies on your bars, export one ONNX file, serve it over gRPC."""
+    atexit.register(gc.freeze)  # or Python's last collection takes most of a second, with torch loaded

@@ -19,13 +19,13 @@ SHORTCUTS = {"model": "--model", "histories": "--history", "episodes": "--episod
 class CollectCommand(click.Command):
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for name, part in catalog().parts("source").items():
-            fields = (part.config or SourceConfig).model_fields
+            config = part.config or SourceConfig
             settings = [
                 (
                     key if field.is_required() or field.default is None else f"{key}={field.default}",
-                    field.description or "",
+                    config.help_for(key),
                 )
-                for key, field in fields.items()
+                for key, field in config.model_fields.items()
                 if key != "sizing"
             ]
             with formatter.section(f"{name}: {part.help} Its settings"):

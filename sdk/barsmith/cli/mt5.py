@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from barsmith.cli.bar_options import READING_KEYS, reading_options
+from barsmith.cli.config_options import config_options
 from barsmith.cli.output import json_option, note, report
 from barsmith.errors import InputError
 from barsmith.market.clocks import BROKER, clock
@@ -24,12 +25,7 @@ program_option = click.option(
 
 
 def strategy_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    fields = {name: Terms.model_fields[name] for name in GUARDS} | {
-        "deadline": Strategy.model_fields["deadline"]
-    }
-    for name, field in reversed(fields.items()):
-        text = f"{field.description}{'' if field.default is None else f' Default: {field.default}.'}"
-        command = click.option(f"--{name.replace('_', '-')}", metavar="N", help=text)(command)
+    command = config_options(Terms, GUARDS)(config_options(Strategy, ["deadline"])(command))
     return click.option("--magic", metavar="N", help="Marks this strategy's orders. Default: from its name.")(
         command
     )

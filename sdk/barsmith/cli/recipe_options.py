@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import click
-from pydantic import BaseModel
 
+from barsmith.config import Config
 from barsmith.errors import InputError
 from barsmith.learn.recipe import Recipe, nested
 from barsmith.plugins import catalog
@@ -76,14 +76,14 @@ def describe_settings(recipe: Recipe) -> Iterator[tuple[str, str]]:
         yield from describe_config(choice.config, f"feature.{name}.")
 
 
-def describe_config(config: BaseModel, prefix: str = "") -> Iterator[tuple[str, str]]:
-    for name, field in type(config).model_fields.items():
+def describe_config(config: Config, prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name in type(config).model_fields:
         value = getattr(config, name)
-        if isinstance(value, BaseModel):
+        if isinstance(value, Config):
             yield from describe_config(value, f"{prefix}{name}.")
         else:
             typed = ",".join(map(str, value)) if isinstance(value, tuple) else "" if value is None else value
             yield (
                 f"{prefix}{name}={str(typed).lower() if isinstance(typed, bool) else typed}",
-                field.description or "",
+                config.help_for(name),
             )

@@ -11,9 +11,9 @@ from barsmith.decide import checks
 from barsmith.decide.checks import Array
 from barsmith.decide.question import ACCOUNT_BYTES, BAR_BYTES, LIMIT_BYTES, VALUE_BYTES, Question, Repeats
 from barsmith.errors import BarsmithError, InputError
-from barsmith.market.clocks import DAY, LAST_DAY, Clock, clock, iso
+from barsmith.market.clocks import LAST_DAY, Clock, clock, iso
 from barsmith.market.rollover import must_hold
-from barsmith.market.timeframes import timeframe_seconds
+from barsmith.market.timeframes import DAY, timeframe_seconds
 from barsmith.signature import ACCOUNT_COLUMNS, BAR_COLUMNS, LIMIT_COLUMNS, Inputs, Outputs
 from barsmith_proto import v1
 

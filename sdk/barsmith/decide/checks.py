@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from barsmith.artifact.manifest import Card
 from barsmith.errors import BarsmithError, InputError
-from barsmith.market.clocks import DAY, LAST_DAY, Clock, Times, clock, iso
+from barsmith.market.clocks import LAST_DAY, Clock, Times, clock, iso
 from barsmith.market.symbols import BUILT_IN, same_symbol
-from barsmith.market.timeframes import timeframe_name, timeframe_seconds
+from barsmith.market.timeframes import DAY, timeframe_name, timeframe_seconds
 from barsmith.signature import ACCOUNT_COLUMNS, BAR_COLUMNS, LIMIT_COLUMNS, Outputs
 
 Array = NDArray[np.float64]

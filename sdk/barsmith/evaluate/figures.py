@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from barsmith.evaluate.luck import sharpe, sharpe_interval
 from barsmith.evaluate.trading import Record
-from barsmith.market.clocks import DAY, WEEK
+from barsmith.market.timeframes import DAY, WEEK
 
 Array = NDArray[np.float64]
 Figures = dict[str, Any]

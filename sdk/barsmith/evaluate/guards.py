@@ -1,6 +1,6 @@
 """What a backtest and a live strategy must both say about the guards."""
 
-from barsmith.market.clocks import DAY
+from barsmith.market.timeframes import DAY
 
 
 def idle_daily_loss(timeframe: int) -> str | None:

@@ -17,10 +17,11 @@ from barsmith.evaluate.folds import Fold, Plan
 from barsmith.evaluate.stored import Stored, opened
 from barsmith.evaluate.trials import SAME_PRICES
 from barsmith.market.bars import Bars
-from barsmith.market.clocks import DAY, clock, iso
+from barsmith.market.clocks import clock, iso
 from barsmith.market.market import Market
 from barsmith.market.symbols import Symbol
 from barsmith.market.terms import Terms
+from barsmith.market.timeframes import DAY
 from barsmith.storage import home, replacing
 
 FACTS_FILE = "walkforward.json"

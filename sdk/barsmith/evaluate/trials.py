@@ -12,9 +12,9 @@ from typing import Self
 import numpy as np
 
 from barsmith.evaluate.stored import Stored
-from barsmith.market.clocks import WEEK
 from barsmith.market.market import Market
 from barsmith.market.symbols import same_symbol
+from barsmith.market.timeframes import WEEK
 from barsmith.storage import home, sha256, write_atomically
 
 SAME_PRICES = 0.01  # two brokers' feeds are far closer than this

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from barsmith.errors import InputError
+from barsmith.market.timeframes import DAY, HOUR, MINUTE, WEEK
 
 Times = NDArray[np.int64]
-MINUTE, HOUR, DAY, WEEK = 60, 3600, 86400, 604800
 SHIFTED_ZONE = re.compile(r"(?P<zone>UTC|GMT|NY)(?:(?P<sign>[+-])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?)?")
 FIRST_DAY, LAST_DAY = 0, 47482  # 1970 to 2100; the offsets at either end hold beyond it
 

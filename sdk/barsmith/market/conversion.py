@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from barsmith.errors import InputError
 from barsmith.market.bars import Bars
-from barsmith.market.clocks import WEEK, iso
+from barsmith.market.clocks import iso
 from barsmith.market.symbols import DOLLARS, Symbol, symbol_named_in
 from barsmith.market.terms import Terms
+from barsmith.market.timeframes import WEEK
 
 
 class Conversion(NamedTuple):

@@ -10,18 +10,19 @@ from numpy.typing import NDArray
 
 from barsmith.errors import InputError
 from barsmith.market.bars import Bars
-from barsmith.market.clocks import DAY, iso
+from barsmith.market.clocks import iso
 from barsmith.market.conversion import Conversion, conversion
 from barsmith.market.costs import Costs
 from barsmith.market.symbols import (
+    BUILT_IN,
     Symbol,
-    check_prices,
     find_symbol,
     names_a_file,
     same_symbol,
     symbol_named_in,
 )
 from barsmith.market.terms import Terms
+from barsmith.market.timeframes import DAY
 
 YEAR = 365.25 * DAY
 
@@ -140,7 +141,7 @@ def open_market(bars: Any, *, expected: Symbol | None = None, **options: Any) ->
             f"{series.source} runs from {iso(series.times[0])} to {iso(series.times[-1])}."
         )
     notes = tuple(frame.attrs["notes"])
-    if (digits := check_prices(symbol, series.values[:stop, :4][-1000:])) != symbol.digits:
+    if (digits := _checked_digits(symbol, series.values[:stop, :4][-1000:])) != symbol.digits:
         series = replace(series, spread=series.spread * 10.0 ** (symbol.digits - digits))
         notes += (f"The bars have {digits} digits; points here are {symbol.name}'s, of {symbol.point:g}.",)
     return Market(series[:stop], first, symbol, terms, notes=notes)
@@ -159,3 +160,23 @@ def _symbol(terms: Terms, source: str, expected: Symbol | None) -> Symbol:
     if expected and not same_symbol(expected.name, symbol.name):
         raise InputError(f"This model trades {expected.name}, but these bars are {symbol.name}.")
     return symbol
+
+
+def _checked_digits(symbol: Symbol, prices: NDArray[np.float64]) -> int:
+    """The bars' digits, unless they cannot be this symbol's. Feeds differ by one, and some do not round."""
+    sample = prices.ravel()[-4000:]
+    exact = (
+        d
+        for d in range(max(6, symbol.digits + 2))
+        if np.allclose(sample, sample.round(d), rtol=1e-12, atol=0)
+    )
+    digits = next(exact, symbol.digits) if len(np.unique(sample)) > 50 else symbol.digits
+    if abs(digits - symbol.digits) > 1:
+        raise InputError(
+            f"These bars have {digits} digits but {symbol.name} has {symbol.digits}: "
+            "check --symbol, or describe your broker's symbol in a TOML file."
+        )
+    known, lowest, highest = BUILT_IN.get(symbol.name, (None, 0, 0))
+    if known == symbol and not lowest <= (price := float(np.median(sample))) <= highest:
+        raise InputError(f"Prices near {price:g} cannot be {symbol.name}: check --symbol.")
+    return digits

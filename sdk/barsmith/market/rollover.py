@@ -5,8 +5,9 @@ from typing import get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from barsmith.market.clocks import BROKER, DAY, HOUR, MINUTE, Clock, Times
+from barsmith.market.clocks import BROKER, Clock, Times
 from barsmith.market.symbols import Symbol, Weekday
+from barsmith.market.timeframes import DAY, HOUR, MINUTE
 
 BEFORE, AFTER = 15 * MINUTE, 2 * HOUR  # from 23:45 to 02:00 on the broker's clock
 

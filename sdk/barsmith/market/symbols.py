@@ -4,8 +4,6 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field
 
 from barsmith.config import Config
@@ -137,23 +135,3 @@ def find_symbol(name: str) -> Symbol:
         f"Unknown symbol {name!r}: describe it in a TOML file (name, digits, contract_size, "
         "profit_currency, spread) and pass --symbol FILE.toml."
     )
-
-
-def check_prices(symbol: Symbol, prices: NDArray[np.float64]) -> int:
-    """The bars' digits, unless they cannot be this symbol's. Feeds differ by one, and some do not round."""
-    sample = prices.ravel()[-4000:]
-    exact = (
-        d
-        for d in range(max(6, symbol.digits + 2))
-        if np.allclose(sample, sample.round(d), rtol=1e-12, atol=0)
-    )
-    digits = next(exact, symbol.digits) if len(np.unique(sample)) > 50 else symbol.digits
-    if abs(digits - symbol.digits) > 1:
-        raise InputError(
-            f"These bars have {digits} digits but {symbol.name} has {symbol.digits}: "
-            "check --symbol, or describe your broker's symbol in a TOML file."
-        )
-    known, lowest, highest = BUILT_IN.get(symbol.name, (None, 0, 0))
-    if known == symbol and not lowest <= (price := float(np.median(sample))) <= highest:
-        raise InputError(f"Prices near {price:g} cannot be {symbol.name}: check --symbol.")
-    return digits

@@ -9,8 +9,8 @@ from barsmith.artifact.halts import Halt
 from barsmith.client import Decision, Question
 from barsmith.errors import BarsmithError
 from barsmith.market import rollover
-from barsmith.market.clocks import BROKER, DAY, MINUTE, Clock, iso
-from barsmith.market.timeframes import timeframe_seconds
+from barsmith.market.clocks import BROKER, Clock, iso
+from barsmith.market.timeframes import DAY, MINUTE, timeframe_seconds
 from barsmith.metatrader.memory import Goal, Memory
 from barsmith.metatrader.orders import Orders
 from barsmith.metatrader.sources import Source

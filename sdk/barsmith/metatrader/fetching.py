@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, get_args
 
 import pandas as pd
 
-from barsmith.market.clocks import DAY
 from barsmith.market.symbols import Symbol, Weekday
+from barsmith.market.timeframes import DAY
 from barsmith.metatrader.terminal import Terminal, TerminalError, period_name
 from barsmith.storage import write_atomically
 

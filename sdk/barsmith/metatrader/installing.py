@@ -15,7 +15,8 @@ from barsmith.artifact.registry import LIVE, Registry
 from barsmith.client.connection import DEFAULT_ADDRESS, Connection
 from barsmith.errors import InputError, NotFoundError
 from barsmith.market import rollover
-from barsmith.market.clocks import BROKER, DAY, FIRST_DAY, HOUR, LAST_DAY, MINUTE, UTC, Clock
+from barsmith.market.clocks import BROKER, FIRST_DAY, LAST_DAY, UTC, Clock
+from barsmith.market.timeframes import DAY, HOUR, MINUTE
 from barsmith.metatrader.strategy import Strategy, cautions
 from barsmith.metatrader.terminal import period_name
 from barsmith.sim.records import MAX_POSITIONS

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from barsmith.market import rollover
-from barsmith.market.clocks import BROKER, DAY
+from barsmith.market.clocks import BROKER
 from barsmith.market.market import Market
+from barsmith.market.timeframes import DAY
 
 MAX_POSITIONS = 32
 """On one side of a hedging account. A full side is not added to."""

@@ -1,29 +1,25 @@
 import logging
 import signal
 import time
-from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
 import click
 
+from barsmith.cli.config_options import config_options
 from barsmith.cli.output import report
 from barsmith_server.settings import Settings
 
-METAVARS = {"host": "ADDRESS", "metrics_host": "ADDRESS", "device": "auto|cpu|cuda", "grace": "SECONDS"}
-METAVARS |= dict.fromkeys(("certificate", "key", "client_ca"), "FILE")
-
-
-def settings_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for name, field in reversed(Settings.model_fields.items()):
-        default = "" if field.default is None else f" Default: {field.default}."
-        flag, metavar = f"--{name.replace('_', '-')}", METAVARS.get(name, "N")
-        command = click.option(flag, metavar=metavar, help=f"{field.description}{default}")(command)
-    return command
+METAVARS = {
+    "ADDRESS": "host metrics_host",
+    "auto|cpu|cuda": "device",
+    "SECONDS": "grace",
+    "FILE": "certificate key client_ca",
+}
 
 
 @click.command("serve")
-@settings_options
+@config_options(Settings, metavars=METAVARS)
 @click.option(
     "--json", "as_json", is_flag=True, help="Print the address as one JSON object, and log in JSON."
 )

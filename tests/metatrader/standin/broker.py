@@ -5,7 +5,8 @@ from types import SimpleNamespace as Record
 
 import numpy as np
 
-from barsmith.market.clocks import BROKER, DAY
+from barsmith.market.clocks import BROKER
+from barsmith.market.timeframes import DAY
 from tests.metatrader.standin.constants import ENUMS, RETCODES
 
 RATES = [("time", "<i8"), *((name, "<f8") for name in ("open", "high", "low", "close"))]

@@ -3,8 +3,9 @@
 import numpy as np
 
 from barsmith.errors import InputError
-from barsmith.market.clocks import DAY, Times
+from barsmith.market.clocks import Times
 from barsmith.market.reading.table import MICROS, Mask, Table
+from barsmith.market.timeframes import DAY
 
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 ORDERS = ("ymd", "dmy", "mdy")

@@ -6,13 +6,13 @@ from itertools import pairwise
 import numpy as np
 
 from barsmith.errors import InputError
-from barsmith.market.clocks import HOUR, clock
+from barsmith.market.clocks import clock
 from barsmith.market.reading.repairs import usual_step
 from barsmith.market.reading.rows import Rows
 from barsmith.market.reading.table import counted
 from barsmith.market.reading.weeks import Weeks
 from barsmith.market.reading.zones import apply_offsets
-from barsmith.market.timeframes import timeframe_name
+from barsmith.market.timeframes import HOUR, timeframe_name
 
 
 def join(parts: Sequence[Rows]) -> Rows:

@@ -3,11 +3,11 @@
 import numpy as np
 
 from barsmith.errors import InputError
-from barsmith.market.clocks import DAY, HOUR, Times, iso
+from barsmith.market.clocks import Times, iso
 from barsmith.market.reading.columns import ADVICE
 from barsmith.market.reading.rows import Rows
 from barsmith.market.reading.table import MICROS, PRICES, counted, scatter
-from barsmith.market.timeframes import UNITS, timeframe_name
+from barsmith.market.timeframes import DAY, HOUR, UNITS, timeframe_name
 
 LONG_RUN = 100
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from barsmith.errors import InputError
-from barsmith.market.clocks import DAY, WEEK, Times, iso
+from barsmith.market.clocks import Times, iso
 from barsmith.market.reading.rows import Rows
 from barsmith.market.reading.table import MICROS, PRICES
-from barsmith.market.timeframes import UNITS, timeframe_name
+from barsmith.market.timeframes import DAY, UNITS, WEEK, timeframe_name
 
 SUNDAY = 3 * DAY
 FOLDS = {"high": np.maximum, "low": np.minimum, "volume": np.add, "spread": np.minimum}

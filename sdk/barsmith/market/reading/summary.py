@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from barsmith.market.clocks import DAY, Times, iso
+from barsmith.market.clocks import Times, iso
 from barsmith.market.reading.history import History
-from barsmith.market.timeframes import timeframe_name
+from barsmith.market.timeframes import DAY, timeframe_name
 
 FRIDAY, SATURDAY, MONDAY = 1, 2, 4  # days after a Thursday, on which 1970 began
 LISTED_GAPS = 5

@@ -12,10 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from barsmith.market.clocks import DAY, HOUR, MINUTE, Times
+from barsmith.market.clocks import Times
 from barsmith.market.reading.dates import MONTHS, NAMED_MONTH, NO_DATE, YEARS, pack, to_midnights
 from barsmith.market.reading.numbers import to_floats
 from barsmith.market.reading.table import MICROS, Mask, Table
+from barsmith.market.timeframes import DAY, HOUR, MINUTE
 
 EARLIEST, LATEST = (np.datetime64(str(year), "us").astype(np.int64) for year in YEARS)
 ZONES = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "est": -5, "edt": -4}

@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from barsmith.market.clocks import BROKER, DAY, HOUR, MINUTE, WEEK, Clock, Times, clock
+from barsmith.market.clocks import BROKER, Clock, Times, clock
 from barsmith.market.reading.table import Floats
+from barsmith.market.timeframes import DAY, HOUR, MINUTE, WEEK
 
 BROKERS = ("NY+7", "Europe/Athens")
 OTHERS = ["UTC", "NY", "UTC+2", "UTC+3", "Europe/Berlin", "Europe/London", "America/Chicago"]

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from barsmith.errors import InputError
-from barsmith.market.clocks import BROKER, DAY, HOUR, MINUTE, UTC, WEEK, Clock, Times, clock, iso
+from barsmith.market.clocks import BROKER, UTC, Clock, Times, clock, iso
 from barsmith.market.reading.rows import Rows
 from barsmith.market.reading.table import MICROS, counted
 from barsmith.market.reading.weeks import BROKERS, OTHERS, SATURDAY, SHORT, Weeks
+from barsmith.market.timeframes import DAY, HOUR, MINUTE, WEEK
 
 
 def apply_offsets(rows: Rows, given: Clock | None) -> None:
