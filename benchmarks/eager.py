@@ -63,7 +63,7 @@ class TimingSession(Session):
         contenders = {
             name: partial(rate, loop, count(), 100, self.device.type) for name, loop in loops.items()
         }
-        interleave(contenders, 1)
+        interleave(contenders, 3)  # until graphs and recordings are made
         figures = interleave(contenders, self.rounds)
         name = f"{self.recipe.algorithm}: {stage.name}, {torch.cuda.get_device_name() if on_gpu else 'CPU'}"
         self.rows.append(Row(name, "updates/s", figures["ours"], figures["eager"], 8 if on_gpu else 1))

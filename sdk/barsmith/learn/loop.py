@@ -120,6 +120,7 @@ class Loop(Generic[Member]):
             self.population.train(False)
             self.stage.data.refresh(self.population, self.step, np.random.default_rng([self.seed, self.step]))
             self.population.train(True)
+        self.stepper.begin_round()
 
     def _check_finite(self) -> None:
         watched = self.stepper.losses() | {

@@ -1,5 +1,6 @@
 """One `Update` carried out on a whole population."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -33,16 +34,20 @@ class Optimizer:
         if callable(self.update.learning_rate):
             self._rate.fill_(self.update.learning_rate(step))
 
-    def step(self, batch: Any) -> None:
+    def differentiate(self, batch: Any) -> tuple[Tensor, ...]:
+        """Each member's loss, then the gradients."""
         loss = self.population.map(self.name, batch)
         # Asking for these gradients alone spares the work for every other network in the loss.
         gradients = torch.autograd.grad(loss, self.leaves, self._ones, materialize_grads=True)
+        return loss, *(gradient.contiguous() for gradient in gradients)
+
+    def step(self, loss: Tensor, *gradients: Tensor) -> None:
         rate = self.update.learning_rate
         with torch.no_grad():
             self.loss.copy_(loss)
             adam(
                 self._weights,
-                self._split([gradient.contiguous() for gradient in gradients]),
+                self._split(gradients),
                 self._first,
                 self._second,
                 [],
@@ -78,7 +83,7 @@ class Optimizer:
             tensor.copy_(state[name])
         self._counts.copy_(state["count"])
 
-    def _split(self, tensors: list[Tensor]) -> list[Tensor]:
+    def _split(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         """torch's fused kernels give each tensor of a small network one GPU block; pieces get one each."""
         if not self.on_gpu:
             return [tensor.detach() for tensor in tensors]

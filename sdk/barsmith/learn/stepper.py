@@ -2,7 +2,8 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor
 from barsmith.learn.learner import Noise
 from barsmith.learn.optimizer import Optimizer
 from barsmith.learn.population import Population
+from barsmith.learn.recording import Recorded
 from barsmith.learn.seeds import derive
 
 WARM_UP_STEPS = 2  # before a graph is captured, so that libraries have made their workspaces
@@ -40,10 +42,17 @@ class Stepper:
         self._rehearsals: Counter[Due] = Counter()
         self._stream = torch.cuda.Stream() if on_gpu else None
         self.can_capture = on_gpu
-        before = population.state()
-        for optimizer in self.optimizers:  # settles how members run before any step that counts
-            population.map(optimizer.name, sample(self._sampling))
-        population.load(before)
+        self.recordings = (
+            {} if on_gpu else {each: Recorded(each.differentiate, self._undone) for each in self.optimizers}
+        )
+        with self._undone():
+            for optimizer in self.optimizers:  # settles how members run before any step that counts
+                population.map(optimizer.name, sample(self._sampling))
+
+    def begin_round(self) -> None:
+        """A member may now have changed something that a recording holds as a constant."""
+        for recording in self.recordings.values():
+            recording.doubted = True
 
     def __call__(self, step: int) -> None:
         for seed, generator in self._generators.items():
@@ -68,7 +77,21 @@ class Stepper:
     def _run(self, due: Due) -> None:
         batch = self.sample(self._sampling)
         for optimizer in due:
-            optimizer.step(batch)
+            optimizer.step(*self.recordings.get(optimizer, optimizer.differentiate)(batch))
+
+    @contextmanager
+    def _undone(self) -> Iterator[list[Tensor]]:
+        """Puts members and generators back. The list then holds the tensors as the block left them."""
+        before = self.population.state()
+        draws = {generator: generator.get_state() for generator in self._generators.values()}
+        left: list[Tensor] = []
+        try:
+            yield left
+        finally:
+            left += self.population.state().values()
+            self.population.load(before)
+            for generator, state in draws.items():
+                generator.set_state(state)
 
     def _rehearse(self, due: Due) -> None:
         """A real step, watched for anything that waits on the GPU: a graph cannot hold that."""
