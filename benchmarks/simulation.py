@@ -1,7 +1,8 @@
 """Account steps per second beside vectorbt, and a backtest with the policy in the loop beside gym-mtsim.
 
-Both use 3,591 simulated hourly bars. The first trades 500 accounts with random positions and stops, and gives
-each one's equity at every bar. The second runs a TD3 artifact of eight members, from bars in memory.
+All use 3,591 simulated hourly bars. The first trades 500 accounts with random positions and stops, and gives
+each one's equity at every bar. The second runs a TD3 artifact of eight members, from bars in memory. The
+Gymnasium environments hold the same random positions, with no policy.
 """
 
 import os
@@ -10,22 +11,33 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import barsmith
 from barsmith.evaluate.trading import decisions_of, trade
-from barsmith.learn import validation
+from barsmith.learn import TradingEnv, TradingVectorEnv, validation
 from barsmith.sim import Simulator
 from benchmarks.harness import Row, conclude, interleave, options, peer_python, worker
 
-BARS, ACCOUNTS, WINDOW = 3591, 500, 256
+BARS, ACCOUNTS, ENVS, WINDOW = 3591, 500, 16, 256
 
 
 def per_second(steps: int, run: Callable[[], object]) -> float:
     began = time.perf_counter()
     run()
     return steps / (time.perf_counter() - began)
+
+
+def stepping(env: Any, actions: np.ndarray) -> Callable[[], float]:
+    def run() -> None:
+        env.reset(seed=0)
+        for action in actions:
+            if env.step(action)[3] is True:  # a vector restarts its episodes by itself
+                env.reset()
+
+    return partial(per_second, actions[..., 0].size, run)
 
 
 def main() -> None:
@@ -38,12 +50,11 @@ def main() -> None:
     orders = np.empty((ACCOUNTS, BARS, 6))
     orders[:] = [0, 0.0044, 0.0022] * 2
     orders[..., 0], orders[..., 3] = 0.1 * (sides > 0), 0.1 * (sides < 0)
+    actions = sides[:ENVS, :, None] * np.float32([0.5, 0, 0, -0.5, 0, 0])
 
     with tempfile.TemporaryDirectory() as folder:
         os.environ["BARSMITH_HOME"] = folder
-        validation.NEAR_THE_BEST = (
-            np.inf
-        )  # all eight members, the slowest artifact that the defaults can give
+        validation.NEAR_THE_BEST = np.inf  # all eight members: the slowest that the defaults give
         model = barsmith.train(
             "td3", bars, name="m", steps=500, settings={"min_evidence": -1e9}, progress=False
         )
@@ -53,6 +64,7 @@ def main() -> None:
         with (
             worker(vectorbt, "simulators.py", "vectorbt", folder) as ask_vectorbt,
             worker(mtsim, "simulators.py", "mtsim", folder) as ask_mtsim,
+            worker(mtsim, "simulators.py", "steps", folder) as ask_steps,
         ):
             contenders = {
                 "steps": partial(
@@ -62,6 +74,9 @@ def main() -> None:
                 "loop": partial(per_second, BARS, lambda: trade(market, decisions_of(model, market))),
                 "backtest": partial(per_second, BARS, lambda: barsmith.backtest(model, market)),
                 "mtsim": partial(ask_mtsim, ""),
+                "env": stepping(TradingEnv(market), actions[0]),
+                "envs": stepping(TradingVectorEnv(market, ENVS), actions.swapaxes(0, 1)),
+                "mtsim env": partial(ask_steps, ""),
             }
             interleave(contenders, 1)
             figures = interleave(contenders, args.rounds)
@@ -75,6 +90,14 @@ def main() -> None:
             figures["mtsim"],
             None,
         ),
+        Row(
+            "One Gymnasium environment, against gym-mtsim",
+            "steps/s",
+            figures["env"],
+            figures["mtsim env"],
+            None,
+        ),
+        Row(f"{ENVS} as a vector, against gym-mtsim", "steps/s", figures["envs"], figures["mtsim env"], None),
     ]
     conclude(rows, args.check)
 

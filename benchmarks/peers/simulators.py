@@ -34,15 +34,10 @@ def vectorbt(case, folder):
     return run
 
 
-def mtsim(case, folder):
-    """Its Gym environment, stepped with the same ONNX file, which it has to run whole on each bar."""
-    import onnxruntime
+def mtsim_env(case):
     from gym_mtsim import MtEnv, MtSimulator
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(folder / "model.onnx", options)
-    bars, times, first, limits = case["bars"], case["times"], int(case["first"]), case["limits"][None]
+    bars, times, first = case["bars"], case["times"], int(case["first"])
     simulator = MtSimulator(unit="USD", balance=1e6, leverage=100, stop_out_level=0.5, hedge=False)
     simulator.symbols_info["EURUSD"] = SimpleNamespace(
         name="EURUSD", market="Forex", currency_margin="EUR", currency_profit="USD",
@@ -51,7 +46,32 @@ def mtsim(case, folder):
     )  # fmt: skip
     index = pd.to_datetime(times, unit="s", utc=True)
     simulator.symbols_data["EURUSD"] = pd.DataFrame(bars, index, ["Open", "High", "Low", "Close", "Volume"])
-    env = MtEnv(simulator, ["EURUSD"], 1, time_points=list(index[first - 1 :].to_pydatetime()), fee=0.00012)
+    return MtEnv(simulator, ["EURUSD"], 1, time_points=list(index[first - 1 :].to_pydatetime()), fee=0.00012)
+
+
+def mtsim_steps(case, folder):
+    """Its Gym environment alone, holding the first account's positions."""
+    env, sides = mtsim_env(case), case["sides"][0]
+
+    def run():
+        env.reset()
+        for side, changed in zip(sides, np.diff(sides, prepend=0) != 0, strict=True):
+            env.step(np.array([9.0 if changed else -9.0, -9.0 if changed and side else 9.0, 0.1 * side]))
+        assert len(env.simulator.closed_orders) > 50
+        return len(sides)
+
+    return run
+
+
+def mtsim(case, folder):
+    """Its Gym environment, stepped with the same ONNX file, which it has to run whole on each bar."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(folder / "model.onnx", options)
+    bars, times, first, limits = case["bars"], case["times"], int(case["first"]), case["limits"][None]
+    env = mtsim_env(case)
 
     def run():
         env.reset()
@@ -76,7 +96,9 @@ def mtsim(case, folder):
 if __name__ == "__main__":
     replies, sys.stdout = sys.stdout, sys.stderr
     folder = Path(sys.argv[2])
-    run = {"vectorbt": vectorbt, "mtsim": mtsim}[sys.argv[1]](dict(np.load(folder / "case.npz")), folder)
+    run = {"vectorbt": vectorbt, "mtsim": mtsim, "steps": mtsim_steps}[sys.argv[1]](
+        dict(np.load(folder / "case.npz")), folder
+    )
     for _ in sys.stdin:
         began = time.perf_counter()
         steps = run()

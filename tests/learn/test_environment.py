@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -43,3 +45,18 @@ def test_a_published_actor_earns_in_a_backtest_what_it_earned_in_the_environment
     result = barsmith.backtest(env.publish(actor, "mine"), traded)
     assert result.figures["trades"] > 50
     assert 1 + result.figures["net_profit"] / traded.terms.deposit == pytest.approx(growth, abs=1e-4)
+
+
+@pytest.mark.parametrize("sizing", [{}, {"both_sides": True}, {"mode": "absolute"}])
+def test_it_sizes_orders_as_training_does(bars, sizing):
+    env = TradingVectorEnv(bars, 7, settings={"sizing": sizing})
+    env.reset(seed=0)
+    env.action_space.seed(0)
+    ours, trainings = env._arena, copy.copy(env._arena)
+    trainings.sizing = env.session.sizing
+    for _ in range(20):
+        action = torch.from_numpy(env.action_space.sample())
+        np.testing.assert_allclose(ours.orders(action), trainings.orders(action), rtol=1e-7)
+        torch.testing.assert_close(ours.account(), trainings.account())
+        env.step(action.numpy())
+    assert ours.account().any()

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from unittest import mock
 
 import onnx
@@ -28,20 +28,15 @@ from barsmith.signature import (
 
 def to_onnx(market_half: MarketHalf, account_half: AccountHalf, card: Card, example: Inputs) -> bytes:
     """The halves are traced apart and joined, so that the file can be cut again at `MARKET_STATE`."""
-    bars, times, *rest = map(torch.from_numpy, example)
+    accounts = {name: torch.from_numpy(values) for name, values in example._asdict().items()}
+    windows = {name: accounts.pop(name) for name in Inputs._fields[:2]}
     with torch.no_grad():
-        state = market_half(bars, times)
+        state = market_half(*windows.values())
     declared = _signature(card, state.shape[1])
+    rows = {name: value.type.tensor_type.shape.dim[0].dim_param for name, value in declared.items()}
     halves = [
-        _trace(market_half, (bars, times), Inputs._fields[:2], [MARKET_STATE], declared, "market/"),
-        _trace(
-            account_half,
-            (state, *rest),
-            [MARKET_STATE, *Inputs._fields[2:]],
-            Outputs._fields,
-            declared,
-            "account/",
-        ),
+        _graph(traced(market_half, windows, [MARKET_STATE], rows), "market/"),
+        _graph(traced(account_half, {MARKET_STATE: state} | accounts, Outputs._fields, rows), "account/"),
     ]
     networks = [module for module in market_half.modules() if isinstance(module, OnnxNetwork)]
     for half in halves:
@@ -87,29 +82,22 @@ def _signature(card: Card, state_width: int) -> dict[str, onnx.ValueInfoProto]:
     }
 
 
-def _trace(
-    half: nn.Module,
-    example: tuple[Tensor, ...],
-    inputs: Sequence[str],
-    outputs: Sequence[str],
-    declared: dict[str, onnx.ValueInfoProto],
-    prefix: str,
-) -> onnx.GraphProto:
-    names = [*inputs, *outputs]
+def traced(
+    module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str], rows: Mapping[str, str]
+) -> bytes:
+    """The module as ONNX. `rows` names the first dimension of each input and output, which may vary."""
     file = io.BytesIO()
     silenced = mock.patch.object(torch._C, "_jit_onnx_log")  # or a failure prints the whole graph on stdout
     try:
         with warnings.catch_warnings(), torch.no_grad(), silenced:
             warnings.simplefilter("ignore")  # what tracing gets wrong, the parity check finds
             torch.onnx.export(
-                half,
-                example,
+                module,
+                tuple(inputs.values()),
                 file,  # type: ignore[arg-type]
                 input_names=list(inputs),
                 output_names=list(outputs),
-                dynamic_axes={
-                    name: {0: declared[name].type.tensor_type.shape.dim[0].dim_param} for name in names
-                },
+                dynamic_axes={name: {0: rows[name]} for name in (*inputs, *outputs)},
                 opset_version=OPSETS[""],
                 dynamo=False,  # the other exporter writes opset 18 and IR 10 whatever it is asked
             )
@@ -118,7 +106,11 @@ def _trace(
     except Exception as error:
         cause = str(error).strip().splitlines()[0].split(". Please")[0].rstrip(".")
         raise TrainingError(f"The policy cannot be exported to ONNX: {cause}.") from error
-    graph = onnx.load_from_string(file.getvalue()).graph
+    return file.getvalue()
+
+
+def _graph(half: bytes, prefix: str) -> onnx.GraphProto:
+    graph = onnx.load_from_string(half).graph
     for number, node in enumerate(graph.node):
         node.name, node.doc_string = str(number), ""  # both would hold the author's paths and module names
     return compose.add_prefix_graph(graph, prefix, rename_inputs=False, rename_outputs=False)

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from barsmith.artifact.model import Model
 from barsmith.artifact.publishing import register
 from barsmith.errors import InputError
+from barsmith.learn.exported_sizing import ExportedSizing
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.session import Session
 from barsmith.learn.settings import TrainerConfig
@@ -77,6 +78,7 @@ class Episodes:
             bars = Session(recipe, open_market(bars, **options), torch.device("cpu"))
         self.session, self._count, self._episode_steps = bars, count, episode_steps
         self._arena, self._observations = bars.arena(validation), bars.observations.cpu().numpy()
+        self._arena.sizing = ExportedSizing(bars.config.sizing)
         chosen = bars.recipe.parts.get("reward")
         self._reward = chosen.build() if chosen else EquityReward(EquityRewardConfig())
         self._steps = np.zeros(count, np.int64)
@@ -108,10 +110,8 @@ class Episodes:
     def _advance(self, actions: Any) -> tuple[NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_]]:
         """Rewards, ruin and time limits. Bars in the rollover pass without a decision."""
         simulator = self._arena.simulator
-        before, action = (
-            simulator.accounts,
-            torch.tensor(np.asarray(actions, np.float32).reshape(self._count, -1)),
-        )
+        before = simulator.accounts
+        action = torch.from_numpy(np.array(actions, np.float32).reshape(self._count, ACTION_SIZE))
         after, _ = simulator.until_next_decision(self._arena.orders(action))
         self._steps += 1
         rewards = self._reward(Outcome(before, after, self.session.sizing.config.risk))
