@@ -1,59 +1,82 @@
-"""Every command, Python call and RPC on an input and on one ten times as large.
+"""Every command on an input and on one ten times as large.
 
-The inputs are 3,000 and 30,000 simulated hourly bars, or 100 and 1,000 accounts. Trainers take a fixed 50
-steps, so their rows show the cost around training. A command's time includes starting Python. Peak memory
-is read as Linux reports it.
+Small is 3,000 simulated hourly bars, 10 more versions and 1,000 journaled decisions. Trainers take a fixed
+50 steps, so their rows show the cost around training. A time includes starting Python. Peak memory is the
+first process's, as Linux reports it; a child's starts at its parent's, so this one imports little.
 """
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
 import tempfile
 import time
-import timeit
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import chdir
 from pathlib import Path
-from typing import Any
 
 from benchmarks.harness import ROOT
 
 SIZES = (3000, 30_000)
-RIDGE = f"--plugin {ROOT / 'examples' / 'ridge' / 'ridge.py'}"
-GROWING = {
-    "data inspect": "data inspect {bars}",
-    "train td3": "train td3 --bars {bars} --name m --steps 50 --set min_evidence=-100",
-    "train spot": "train spot --bars {bars} --name spot --steps 50",
-    "train msfformer": "train msfformer --bars {bars} --name msf --steps 50 --set encoder.steps=50",
-    "train cic": "train cic --bars {bars} --name cic --steps 50",
-    "train ridge": f"train ridge --bars {{bars}} --name ridge {RIDGE}",
-    "backtest": "backtest m@1 --bars {bars}",
-    "backtest --report": "backtest m@1 --bars {bars} --report report.html",
-    "predict": "predict m@1 --bars {bars}",
-    "collect random": "collect random --bars {bars} --out random.parquet",
+BARS, RIDGE = "--bars EURUSD.csv", f"--plugin {ROOT / 'examples/ridge/ridge.py'}"
+ADAPTER = ROOT / "examples/imported/adapter.py"
+TRADING = "--steps 50 --set min_evidence=-100"
+ON_BARS = {
+    "data inspect": "data inspect EURUSD.csv",
+    "train td3": f"train td3 {BARS} --name m {TRADING}",
+    "train spot": f"train spot {BARS} --name spot --steps 50",
+    "train msfformer": f"train msfformer {BARS} --name msf --steps 50 --set encoder.steps=50",
+    "train cic": f"train cic {BARS} --name cic --steps 50",
+    "train ridge": f"train ridge {BARS} --name ridge {RIDGE}",
+    "backtest": f"backtest m@1 {BARS}",
+    "backtest --report": f"backtest m@1 {BARS} --report report.html",
+    "predict": f"predict m@1 {BARS}",
+    "collect random": f"collect random {BARS} --out random.parquet",
+    "collect model": f"collect model {BARS} --model m@1 --out model.parquet",
+    "collect exorl": f"collect exorl {BARS} --out exorl.parquet",
     "datasets inspect": "datasets inspect random.parquet",
-    "walkforward ridge": f"walkforward ridge --bars {{bars}} --name walk {RIDGE}",
-    "tune ridge": f"tune ridge --bars {{bars}} --name tuned --search boldness=0.1:1 --trials 3 {RIDGE}",
+    "datasets merge": "datasets merge random.parquet model.parquet --out both.parquet",
+    "train spot --dataset": f"train spot {BARS} --dataset both.parquet --name spot --steps 50",
+    "walkforward ridge": f"walkforward ridge {BARS} --to {{nearly_all}} --name walk {RIDGE}",
+    "retrain": f"retrain walk {BARS}",
+    "tune ridge": f"tune ridge {BARS} --name tuned --search boldness=0.1:1 --trials 3 {RIDGE}",
+    "models import": f"models import net.onnx {BARS} --name net --adapter {ADAPTER}",
+    "mt5 install": f"mt5 install m --terminal . {BARS}",
+    "demo": f"demo {BARS} --steps 50",
+}
+ON_A_FULL_HOME = {
+    "models list": "models list",
+    "models verify": "models verify",
+    "journal list": "journal list",
+    "journal replay": "journal replay {decision}",
 }
 FIXED = [
     "--help",
     "train td3 --help",
     "plugins list",
     "plugins new idea",
-    "models list",
     "models show m",
-    "models verify m",
-    "models promote m --force",
+    "models promote m@1 --force",
+    "models promote m@2 --force",
+    "models rollback m",
+    "models halt m",
+    "models resume m",
     "models pack m --out m.zip",
     "models unpack m.zip --name copy",
+    "models triton m --out triton",
     "export m --out m.onnx",
     "skills cic",
-    "mt5 install m --terminal .",
+    "tokens create desk",
+    "tokens list",
+    "tokens revoke desk",
+    "tokens off",
 ]
+Cost = tuple[float, float]
+"""Seconds, and peak memory in megabytes."""
 
 
-def command(line: str) -> tuple[float, float]:
-    """Seconds, and peak memory in megabytes."""
+def command(line: str) -> Cost:
     began = time.perf_counter()
     with tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen([sys.executable, "-m", "barsmith", *line.split()], stdout=log, stderr=log)
@@ -64,58 +87,37 @@ def command(line: str) -> tuple[float, float]:
     return time.perf_counter() - began, usage.ru_maxrss / 1024
 
 
-def calls(file: str, accounts: int, client: Any) -> dict[str, Callable[[], object]]:
-    import barsmith
-    from barsmith.artifact.parity import sample_inputs
+def elsewhere(function: str, size: int) -> str:
+    code = f"from benchmarks import inputs; print(inputs.{function}({size}))"
+    return subprocess.check_output([sys.executable, "-c", code], text=True).strip()
 
-    bars, model = barsmith.read_bars(file), barsmith.load("m@1")
-    inputs = sample_inputs(model.open_market(bars), model.card.window, 1, accounts)
-    question = (inputs.bars[0], inputs.times[0], inputs.accounts, inputs.limits)
-    return {
-        "read_bars": lambda: barsmith.read_bars(file),
-        "features": lambda: barsmith.features(bars),
-        "backtest": lambda: barsmith.backtest(model, bars).figures,
-        "Model.predict": lambda: model.predict(bars),
-        "Client.predict": lambda: client.predict("m@1", bars),
-        "Client.decide": lambda: client.decide(
-            "m@1", *question, symbol="EURUSD", timeframe="H1", clock="NY+7"
-        ),
-    }
+
+def growing(size: int) -> Iterator[tuple[str, Cost]]:
+    nearly_all = elsewhere("write_files", size)
+    yield from ((name, command(line.format(nearly_all=nearly_all))) for name, line in ON_BARS.items())
+    decision, *serving = elsewhere("fill_home", size).split()
+    yield "serve, until ready", (float(serving[0]), float(serving[1]))
+    yield from ((name, command(line.format(decision=decision))) for name, line in ON_A_FULL_HOME.items())
 
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["BARSMITH_HOME"] = folder
-        os.chdir(folder)
-        Path("MQL5", "Experts").mkdir(parents=True)
-        files = [f"EURUSD_{size}.csv" for size in SIZES]
-        for size, file in zip(
-            SIZES, files, strict=True
-        ):  # elsewhere: a child's peak memory starts at its parent's
-            code = f"import barsmith; barsmith.simulated_bars({size}, seed=77).to_csv({file!r})"
-            subprocess.run([sys.executable, "-c", code], check=True)
-        print("| Command | Small, s | Large, s | Small, MB | Large, MB |\n|---|---|---|---|---|")
-        for name, line in GROWING.items():
-            small, large = (command(line.format(bars=file)) for file in files)
-            print(
-                f"| `{name}` | {small[0]:.1f} | {large[0]:.1f} | {small[1]:.0f} | {large[1]:.0f} |",
-                flush=True,
-            )
-        for line in FIXED:
-            seconds, megabytes = command(line)
-            print(f"| `{line}` | {seconds:.2f} | | {megabytes:.0f} | |", flush=True)
-
-        from barsmith_server import running
-
-        print("\n| Call | Small, ms | Large, ms |\n|---|---|---|")
-        with running() as server, server.client() as client:
-            small, large = (
-                calls(file, accounts, client) for file, accounts in zip(files, (100, 1000), strict=True)
-            )
-            for name in small:
-                times = (1000 * min(timeit.repeat(each[name], number=1, repeat=2)) for each in (small, large))
-                print(f"| `{name}` | {' | '.join(f'{each:,.1f}' for each in times)} |", flush=True)
+    for package in ("sdk", "plugins", "proto", "server"):
+        compileall.compile_dir(ROOT / package, quiet=1)  # as installing does
+    os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), *filter(None, [os.getenv("PYTHONPATH")])])
+    costs = []
+    for size in SIZES:
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            os.environ["BARSMITH_HOME"] = folder
+            Path("MQL5", "Experts").mkdir(parents=True)
+            costs.append(dict(growing(size)))
+            fixed = {line: command(line) for line in FIXED}
+    print("| Command | Small, s | Large, s | Small, MB | Large, MB |\n|---|---|---|---|---|")
+    for (name, small), large in zip(costs[0].items(), costs[1].values(), strict=True):
+        print(f"| `{name}` | {small[0]:.1f} | {large[0]:.1f} | {small[1]:.0f} | {large[1]:.0f} |")
+    print("\n| Command | s | MB |\n|---|---|---|")
+    for line, (seconds, megabytes) in fixed.items():
+        print(f"| `{line}` | {seconds:.2f} | {megabytes:.0f} |")
 
 
 if __name__ == "__main__":

@@ -116,7 +116,7 @@ def offline(
         session = Watched(recipe, barsmith.open_market(file, **period, **COSTS), pick_device(device))
         fit(session)
         test = Session(recipe, barsmith.open_market(file, start=SPLIT, **COSTS), torch.device("cpu"))
-    test.inherited = {f"observer/{key}": value for key, value in session.weights["observer"].items()}
+    test.adopt_scale(session.weights["observer"], "the training")
     test.training_rows = len(test.market)
     return [_judged(member.cpu(), test, reference) for member in session.last.population.members]
 

@@ -74,7 +74,10 @@ class Catalog:
     def get(self, kind: str, name: str) -> Part:
         if name in (parts := self.parts(kind)):
             return parts[name]
-        raise NotFoundError(f"Unknown {kind} '{name}'{suggest(name, parts)}")
+        ending = suggest(name, parts)
+        if not ending.endswith("?"):
+            ending += " A one-file plugin needs --plugin FILE.py."
+        raise NotFoundError(f"Unknown {kind} '{name}'{ending}")
 
     def problems(self, only: str | None = None) -> list[str]:
         return [

@@ -46,6 +46,8 @@ def test_changing_later_bars_changes_no_earlier_decision(rule, bars):
         (lambda bars: bars.close[:, -2].reshape(3), "fails on real bars"),
         (lambda bars: bars.close[:, -2] * (1 if len(bars.close) == 3 else -1), "differs from torch"),
         (lambda bars: torch.fft.rfft(bars.close).real, "cannot be exported.*fft"),
+        (lambda bars: bars.close[:, -2] - bars.close[:, -2].mean(), "mixes the rows"),
+        (lambda bars: bars.close[:, -2].roll(-1, 0), "mixes the rows"),
         (lambda bars: bars.close[:, -2] * torch.nan, "NaN"),
     ],
 )

@@ -114,3 +114,27 @@ def test_the_demo_says_that_its_market_is_simulated(cli):
     result = cli("demo", "--steps", 10, "--json")
     assert "SIMULATED" in result.stderr and "gRPC" in result.stderr
     assert json.loads(result.stdout)["simulated"] and json.loads(result.stdout)["decision"]["version"] == 1
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--from", "01/02/2020"], "--from cannot be '01/02/2020': write a date year first"),
+        (["--deposit", "10,000"], "--deposit cannot be '10,000': write a plain number"),
+        (["--encoder", "MLP"], "did you mean 'mlp'?"),
+        (["--encoder", "gru"], "A one-file plugin needs --plugin"),
+    ],
+)
+def test_a_slip_is_named_as_it_was_typed(cli, bars_file, words, message):
+    assert message in cli("train", "td3", "--bars", bars_file, "--name", "m", *words).stderr
+
+
+def test_a_mistyped_command_gets_a_suggestion(cli):
+    assert "did you mean 'backtest'?" in cli("backtets").stderr
+
+
+def test_help_shows_the_string_under_each_setting_also_an_inherited_one(cli):
+    shown = " ".join(cli("train", "spot", "--help").stdout.split())
+    assert "history=20 Bars of each feature in an observation." in shown
+    assert "cycles=1 Rounds of collecting" in shown
+    assert "--deposit MONEY The opening balance. Default: 10000." in shown

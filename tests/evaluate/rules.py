@@ -13,7 +13,7 @@ def follow(market, lots, support=1.0):
     orders[:, 0], orders[:, 3] = np.maximum(lots, 0), np.maximum(-lots, 0)
 
     def decide(bar, accounts, limits):
-        row = slice(bar - market.first, bar - market.first + 1)
+        row = slice(bar - market.first, bar - market.first + len(accounts))
         return Outputs(orders[row], support[row], lots[row, None])
 
     return Baselines(trade(market, decide))

@@ -89,7 +89,7 @@ def test_daily_bars_are_said_to_have_no_daily_loss_limit(bars, terminal, cli):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--daily-loss", 0], "daily_loss"),
+        (["--daily-loss", 0], "--daily-loss cannot be"),
         (["--magic", 0], "magic"),
         (["--server", '"; evil'], "HOST:PORT"),
         (["--server", "127.0.0.1:443"], "port 443"),

@@ -85,3 +85,10 @@ def test_only_training_imports_torch(rule, bars_file, cli_process, monkeypatch):
                 "|click", "| click"
             )
             assert " torch\n" not in result.stderr, words
+
+
+@pytest.mark.parametrize("words", [["--help"], ["train", "cic", "--help"], ["models", "list"]])
+def test_light_commands_do_not_even_import_numpy(rule, cli_process, monkeypatch, words):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    imported = cli_process(*words).stderr
+    assert " pydantic\n" in imported and " numpy\n" not in imported

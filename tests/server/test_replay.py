@@ -25,7 +25,7 @@ def test_bars_replayed_through_the_server_give_the_backtests_deals(client, rule,
         window = slice(bar - 300, bar)
         fields = {"symbol": symbol, "timeframe": "H1", "clock": zone, "opening_time": times[bar]}
         decision = client.decide(
-            "rule@1", market.bars.values[window], times[window], accounts, limits, extras=True, **fields
+            "rule@1", market.bars.values[window], times[window], accounts[0], limits[0], extras=True, **fields
         )
         holds.append(decision.hold)
         return decision.outputs

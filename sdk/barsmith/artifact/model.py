@@ -93,6 +93,8 @@ def load(model: "str | PathLike[str] | Version | Model", *, device: str = "cpu")
     """`NAME`, `NAME@3`, `NAME@ALIAS`, or the path of an exported `.onnx` file."""
     if isinstance(model, Model):
         return model
+    if not isinstance(model, str | PathLike | Version):
+        raise InputError(f"A model is a name such as 'eur@1' or an ONNX file, not a {type(model).__name__}.")
     if not isinstance(model, Version):
         if str(model).lower().endswith(".onnx"):
             if not Path(model).is_file():

@@ -81,3 +81,18 @@ def check_parity(model: Model, market_half: MarketHalf, account_half: AccountHal
                 f"The exported policy differs from torch in {differing} on a batch of {accounts}: it may use "
                 "randomness, or a Python `if` on a tensor's value."
             )
+    _check_rows_apart(model, inputs, found)
+
+
+def _check_rows_apart(model: Model, inputs: Inputs, together: Outputs) -> None:
+    """A backtest decides later bars in the same batch, and a server other people's accounts."""
+    some = np.arange(0, len(inputs.accounts), 3)
+    own = inputs.window[some]
+    fewer = Inputs(
+        inputs.bars[own], inputs.times[own], np.arange(len(some)), inputs.accounts[some], inputs.limits[some]
+    )
+    if differing := disagreement(Outputs(*(output[some] for output in together)), model.run(fewer)):
+        raise TrainingError(
+            f"The policy mixes the rows of a batch, so it could see the future: {differing} changed with "
+            "the other rows. Look for a mean, a sum or a shift over the first dimension."
+        )

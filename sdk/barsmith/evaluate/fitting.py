@@ -25,10 +25,10 @@ from barsmith.evaluate.folds import Fold
 from barsmith.evaluate.stored import Stored, opened
 from barsmith.evaluate.workers import Run, workers
 from barsmith.learn.devices import pick_device
+from barsmith.learn.prepared import FEWEST_BARS
 from barsmith.learn.progress import Progress
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.run import identity, packed
-from barsmith.learn.session import FEWEST_BARS
 from barsmith.learn.training import fit, new_session
 from barsmith.market.market import Market
 from barsmith.plugins import catalog

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,9 @@ from barsmith.sim.simulator import Simulator
 
 Array = NDArray[np.float64]
 Decide = Callable[[int, Array, Array], Outputs]
-"""Given the number of the bar that is opening, one account and its limits."""
+"""Given a bar's number, and an account and limits for it and each of the next. It may answer fewer."""
+REACH = 24  # bars that a call decides, for each that the last calls settled
+MOST_AHEAD = 512
 BARS_A_CHUNK = 4096  # market states held at once
 
 
@@ -44,20 +46,34 @@ def returns_of(equity: Array) -> Array:
 
 
 def trade(market: Market, decide: Decide) -> Record:
-    simulator = Simulator(market, log=True)
-    limits = simulator.limits_at(market.range)
-    orders, accounts = (
-        np.empty((len(market), len(ORDER_COLUMNS))),
-        np.empty((len(market), len(ACCOUNT_COLUMNS))),
-    )
-    support, wanted, equity = np.empty((3, len(market)))
-    for row in range(len(market)):
-        decision = decide(market.first + row, simulator.accounts, limits[row : row + 1])
-        equity[row] = simulator.step(decision.orders, decision.support)[0]
-        orders[row], accounts[row] = decision.orders, simulator.accounts
-        support[row], wanted[row] = decision.support[0], decision.extras[0, 0]
+    """The decisions that one call per bar would give, in far fewer calls.
+
+    Each call decides a run of bars from guesses of the account at each. Decisions stand as far as the guesses
+    were exact, and the rest make the next guesses, which soon come true since lots and prices are rounded.
+    """
+    simulator, count = Simulator(market, log=True), len(market)
+    limits, accounts = simulator.limits_at(market.range), simulator.accounts.repeat(count + 1, axis=0)
+    orders, (support, wanted, equity) = np.empty((count, len(ORDER_COLUMNS))), np.empty((3, count))
+    done, guessed, pace = 0, 0, 1.0
+    while done < count:
+        stop = min(done + round(REACH * pace), done + MOST_AHEAD, count)
+        accounts[guessed:stop] = accounts[guessed]
+        decision = decide(market.first + done, accounts[done:stop], limits[done:stop])
+        guessed = done + len(decision.orders)
+        ahead = slice(done, guessed)
+        orders[ahead], support[ahead], wanted[ahead] = (
+            decision.orders,
+            decision.support,
+            decision.extras[:, 0],
+        )
+        following, _ = simulator.step_along(orders[ahead], support[ahead], keep=False)
+        right = (following[:-1] == accounts[done + 1 : guessed]).all(axis=1)
+        settled = slice(done, done + 1 + int(right.cumprod().sum()))
+        accounts[done + 1 : guessed + 1] = following
+        _, equity[settled] = simulator.step_along(orders[settled], support[settled])
+        done, pace = settled.stop, 0.8 * pace + 0.2 * (settled.stop - done)
     times = pd.DatetimeIndex(market.bars.times[market.first :].astype("datetime64[s]"), name="time")
-    held = dict(zip(ACCOUNT_COLUMNS, accounts.T, strict=True))
+    held = dict(zip(ACCOUNT_COLUMNS, accounts[1:].T, strict=True))
     bars = pd.DataFrame(orders, times, ORDER_COLUMNS).assign(
         support=support,
         wanted_lots=wanted,
@@ -69,17 +85,14 @@ def trade(market: Market, decide: Decide) -> Record:
 
 def decisions_of(model: Model, market: Market) -> Decide:
     """Encodes each window once, many at a time, and leaves only the account half in the loop."""
-    chunk, states, only = -1, np.empty(0), np.zeros(1, np.int64)
+
+    @lru_cache(maxsize=1)
+    def encoded(start: int) -> Array:
+        return model.encode(market.bars, np.arange(start, min(start + BARS_A_CHUNK, len(market.bars))))
 
     def decide(bar: int, accounts: Array, limits: Array) -> Outputs:
-        nonlocal chunk, states
-        wanted, row = divmod(bar - market.first, BARS_A_CHUNK)
-        if wanted != chunk:
-            start = bar - row
-            chunk, states = (
-                wanted,
-                model.encode(market.bars, np.arange(start, min(start + BARS_A_CHUNK, len(market.bars)))),
-            )
-        return model.act(states[row : row + 1], only, accounts, limits)
+        row = (bar - market.first) % BARS_A_CHUNK
+        states = encoded(bar - row)[row : row + len(accounts)]
+        return model.act(states, np.arange(len(states)), accounts[: len(states)], limits[: len(states)])
 
     return decide

@@ -176,8 +176,8 @@ def _deciding(model: Model, market: Market, fold: Fold) -> Decide:
 
 def _as_recorded(decisions: Array, first: int) -> Decide:
     def decide(bar: int, accounts: Array, limits: Array) -> Outputs:
-        row = decisions[bar - first, None]
-        return Outputs(row[:, :-2], row[:, -2].copy(), row[:, -1:])
+        rows = decisions[bar - first :][: len(accounts)]
+        return Outputs(rows[:, :-2], rows[:, -2], rows[:, -1:])
 
     return decide
 

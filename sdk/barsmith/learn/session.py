@@ -14,14 +14,15 @@ from barsmith.artifact.manifest import Period
 from barsmith.artifact.model import Model
 from barsmith.artifact.publishing import build_model
 from barsmith.artifact.registry import WEIGHTS_FILE, Version
-from barsmith.errors import InputError, PluginError
+from barsmith.errors import PluginError
 from barsmith.learn import tables
-from barsmith.learn.arena import Arena, full_position, with_ample_deposit
+from barsmith.learn.arena import Arena
 from barsmith.learn.ensemble import Ensemble
 from barsmith.learn.experience import Experience
 from barsmith.learn.learner import Agent, Regularizer
 from barsmith.learn.loop import Data, Fitted, Loop, Scores, Stage
 from barsmith.learn.population import Member, Population
+from barsmith.learn.prepared import Prepared
 from barsmith.learn.progress import Progress
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.run import Run, section
@@ -29,22 +30,14 @@ from barsmith.learn.seeds import seeded
 from barsmith.learn.validation import earned, evidence
 from barsmith.market.market import Market
 from barsmith.policy.encoders import MlpEncoder
-from barsmith.policy.observer import Layout, Observer
+from barsmith.policy.observer import Layout
 from barsmith.policy.policy import Observing, Policy
 from barsmith.policy.settings import MlpConfig
-from barsmith.policy.sizing import Sizing
-from barsmith.policy.window import Window
 
-FEWEST_BARS = 200
 STEPS_PER_BAR, FEWEST_STEPS, MOST_STEPS = 0.6, 2000, 30_000
 
 
-class Session:
-    """Tables have one row per bar of the range: row 0 is what is known as the range's first bar opens.
-
-    The first `training_rows` rows are for training, and the rest for validation.
-    """
-
+class Session(Prepared):
     def __init__(
         self,
         recipe: Recipe,
@@ -52,25 +45,16 @@ class Session:
         device: torch.device,
         run: Run | None = None,
         progress: Progress | None = None,
-        inherited: Mapping[str, Tensor] | None = None,
     ) -> None:
-        self.recipe, self.config, self.device = recipe, recipe.trainer.config, device
+        super().__init__(recipe, market, device)
         self.run, self.progress = run or Run(), progress or Progress(visible=False)
-        self.inherited = inherited or {}
-        self.window, self.sizing = self.config.bars_needed, Sizing(self.config.sizing)
-        self.market = market.warmed_up(self.window, FEWEST_BARS)
-        if self.config.sizing.both_sides and market.terms.account == "netting":
-            raise InputError("The setting 'sizing.both_sides' needs a hedging account.")
-        self.training_rows = len(self.market) - round(len(self.market) * self.config.validation)
+        self.inherited: Mapping[str, Tensor] = {}
         self.seen = [Period.of(self.market.period)]
         """Add to it any other bars that went into the policy."""
         self.notes: list[str] = []
         self.report: dict[str, Any] = {}
         """Figures for the manifest, by stage."""
-        self.weights: dict[str, Mapping[str, Tensor]] = {}
-        """Stored with the version, for `--init`."""
         self._exported, self._steps_taken = False, 0
-        self._adopted = section(self.inherited, "observer"), str(recipe.init)
 
     @property
     def steps(self) -> int:
@@ -88,8 +72,7 @@ class Session:
         card, market = version.manifest.card, self.market
         card.check_timeframe(market.bars)
         weights = load_tensors(version.read(WEIGHTS_FILE))
-        self._adopted = section(weights, "observer"), str(version)
-        vars(self).pop("_observed", None)
+        self.adopt_scale(section(weights, "observer"), str(version))
         self.seen += [period for period in card.seen or () if period not in self.seen]
         validation = market.between(market.first + self.training_rows, len(market.bars))
         if card.has_seen(Period.of(validation.period)):
@@ -106,64 +89,6 @@ class Session:
             yield
         finally:
             self.recipe, self.run, self.inherited = own
-
-    # The market
-
-    @property
-    def observer(self) -> Observer:
-        """The module that makes an observation from a window, for use in a policy."""
-        return self._observed[0]
-
-    @property
-    def observations(self) -> Tensor:
-        """[rows, layout.width], on the device, standardised by the training rows alone."""
-        return self._observed[1]
-
-    @cached_property
-    def _observed(self) -> tuple[Observer, Tensor]:
-        period = self.config.sizing.atr_period
-        with seeded(self.recipe.seed, "features"):
-            observer, raw = tables.observe(
-                self.recipe.features, self.market, self.window, self.config.history, period
-            )
-        observer.fit(raw[: self.training_rows])
-        if self._adopted[0]:
-            observer.adopt(*self._adopted)
-        self.weights["observer"] = observer.state_dict()
-        return observer, observer.scale(raw).to(self.device)
-
-    @cached_property
-    def scales(self) -> Tensor:
-        """[rows, 2], on the CPU: the last close and the ATR."""
-        return tables.scales_of(self.market, self.config.sizing.atr_period)
-
-    def table(self, function: Callable[[Window], Tensor]) -> Tensor:
-        """[rows, ...], on the CPU: a function of each row's window."""
-        return tables.table(function, self.market, self.window, self.config.sizing.atr_period)
-
-    def returns(self) -> Tensor:
-        """[rows], on the device: the move, in ATRs, of the bar that opens at each row. Never an input."""
-        bars = torch.from_numpy(self.market.bars.values[self.market.first :].copy())
-        moves = (bars[:, 3] - bars[:, 0]) / self.scales[:, 1].clamp(min=self.market.symbol.point)
-        return moves.float().to(self.device)
-
-    @cached_property
-    def reward_unit(self) -> float:
-        """The deviation of one bar's reward at full exposure. Dividing by it makes every market alike."""
-        rows = slice(self.training_rows)
-        point, tick_value, *_ = self.market.limits()
-        lots, at_risk = full_position(self.market, self.sizing, self.scales[rows])
-        points = self.returns()[rows, None].cpu() * self.scales[rows, 1:] / point
-        return max(float((points * tick_value * lots / at_risk).std()), 1e-6)
-
-    def arena(self, validation: bool = False) -> Arena:
-        """The simulator over the training rows, or over the validation rows."""
-        market = with_ample_deposit(
-            self.market, self.sizing, self.scales[: self.training_rows], near_own=validation
-        )
-        split = market.first + self.training_rows
-        part = market.between(split, len(market.bars)) if validation else market.between(market.first, split)
-        return Arena(part, self.sizing, self.scales, market.first)
 
     # The parts
 

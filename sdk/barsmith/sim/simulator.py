@@ -12,7 +12,7 @@ from barsmith.errors import InputError
 from barsmith.market.market import Market
 from barsmith.signature import ORDER_COLUMNS, SIDES, flat_account
 from barsmith.sim import records
-from barsmith.sim.steps import replay_all, step_all, step_through_rollover
+from barsmith.sim.steps import replay_all, step_all, step_along, step_through_rollover
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -86,18 +86,39 @@ class Simulator:
         step_all(self._state, self._rules, self._tape, orders, support, self._log, self.accounts, at_close)
         return at_close
 
+    def step_along(self, orders: Array, support: Array, *, keep: bool = True) -> tuple[Array, Array]:
+        """Trade a lone account's next bars. Returns it as each has passed, and its equity at each close.
+
+        With `keep=False` nothing moves, and an order that is not a finite number counts as none.
+        """
+        assert len(self._state) == 1 and self.bar[0] + len(support) <= len(self._tape)
+        orders = _checked(orders if keep else np.where(np.isfinite(orders), orders, 0), support.shape)
+        seen, at_close = np.empty((len(orders), self.accounts.shape[1])), np.empty(len(orders))
+        state, log = self._books(keep)
+        step_along(state, self._rules, self._tape, orders, support, log, seen, at_close)
+        if keep:
+            self.accounts = seen[-1:]
+        return seen, at_close
+
     def until_next_decision(self, orders: Array, *, keep: bool = True) -> tuple[Array, NDArray[np.int64]]:
         """Trade one bar and any rollover after it. Returns the accounts then, and the bars that they wait at.
 
         With `keep=False` nothing moves, so any number of orders can be priced from one state.
         """
-        # Copied as bytes, which is many times quicker than field by field.
-        state = self._state if keep else self._state.view(np.uint8).copy().view(records.ACCOUNT)
+        state, log = self._books(keep)
         orders, seen = _checked(orders, state.shape), np.empty_like(self.accounts)
-        step_through_rollover(state, self._rules, self._tape, orders, self._log if keep else NO_LOG, seen)
+        step_through_rollover(state, self._rules, self._tape, orders, log, seen)
         if keep:
             self.accounts = seen
         return seen, state["bar"].copy()
+
+    def _books(self, keep: bool) -> tuple[NDArray[np.void], NDArray[np.void]]:
+        """The accounts' state and the log, or ones to throw away."""
+        if keep:
+            return self._state, self._log
+        return self._state.view(np.uint8).copy().view(
+            records.ACCOUNT
+        ), NO_LOG  # bytes copy many times quicker
 
     def next_decision(self, bars: ArrayLike) -> NDArray[np.int64]:
         """The first bar, at or after each of these, that does not open in the rollover."""

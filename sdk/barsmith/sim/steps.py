@@ -119,6 +119,15 @@ def step_all(
 
 
 @compiled
+def step_along(
+    accounts: Any, rules: Any, tape: Any, orders: Any, support: Any, log: Any, seen: Any, at_close: Any
+) -> None:
+    """As `step_all`, but each row is the next bar of a lone account."""
+    for row in range(len(orders)):
+        step_all(accounts, rules, tape, orders[row:], support[row:], log, seen[row:], at_close[row:])
+
+
+@compiled
 def step_through_rollover(accounts: Any, rules: Any, tape: Any, orders: Any, log: Any, seen: Any) -> None:
     """As `step_all`, but each account goes on to the next bar at which it may trade."""
     for index in range(len(accounts)):
