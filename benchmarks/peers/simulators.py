@@ -84,9 +84,9 @@ def mtsim(case, folder):
             window = {"bars": bars[None, bar - first : bar], "times": times[None, bar - first : bar]}
             orders = session.run(None, window | {"window": only, "accounts": account, "limits": limits})[0][0]
             target = orders[0] - orders[3]
-            reversing = target * held < 0  # its netting fails on a reversal, so close first
-            change = target if reversing else target - held
-            env.step(np.array([9.0 if reversing else -9.0, -9.0 if abs(change) > 0.005 else 9.0, change]))
+            closing = held and target * held <= 0  # its netting fails on a reversal, so close first
+            change = target if closing else target - held
+            env.step(np.array([9.0 if closing else -9.0, -9.0 if abs(change) > 0.005 else 9.0, change]))
         assert len(env.simulator.closed_orders) > 50
         return len(bars) - first
 

@@ -14,6 +14,7 @@ from barsmith.learn.run import Run
 from barsmith.learn.training import new_session
 
 NEVER = -1
+RECORDS_NOISE = torch.__version__ >= "2.13"
 
 
 @pytest.fixture
@@ -96,6 +97,8 @@ def test_a_loss_is_replayed_only_if_nothing_changes(monkeypatch, member, members
 
     (plain, _), (quick, recorded) = fitted(NEVER), fitted(3)
     torch.testing.assert_close(quick, plain, rtol=0, atol=0)
+    if not RECORDS_NOISE:
+        pytest.skip("the results are the same, but this torch may not record a random generator")
     assert bool(recorded.replay) == replayed
 
 
@@ -119,7 +122,8 @@ def test_every_algorithm_is_replayed_and_learns_the_same(bars, monkeypatch, reco
         return session.weights
 
     torch.testing.assert_close(weights(NEVER), weights(2), rtol=0, atol=0)
+    if not RECORDS_NOISE:
+        pytest.skip("the results are the same, but this torch may not record a random generator")
     missed = [each for each in recordings if not each.replay or each.doubted]
-    assert len(recordings) >= 2 and len(missed) <= (
-        algorithm == "msfformer"
-    )  # its forecaster has a LayerNorm
+    with_a_layer_norm = 1 if algorithm == "msfformer" else 0
+    assert len(recordings) >= 2 and len(missed) <= with_a_layer_norm
