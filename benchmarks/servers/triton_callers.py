@@ -59,7 +59,9 @@ class Stream:
         self.client.async_stream_infer("rows", inputs)
 
     def receive(self):
-        return self.replies.get().as_numpy("orders")
+        if isinstance(reply := self.replies.get(), Exception):
+            raise reply
+        return reply.as_numpy("orders")
 
     def call(self, inputs):
         self.send(inputs)

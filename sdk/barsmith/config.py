@@ -54,7 +54,10 @@ class Config(BaseModel):
 @cache
 def _strings_under_fields(config: type[Config]) -> dict[str, str]:
     """Read on demand. pydantic can do it for every class as it is made, which doubles a command's start."""
-    definition: Any = ast.parse(textwrap.dedent(inspect.getsource(config))).body[0]
+    try:
+        definition: Any = ast.parse(textwrap.dedent(inspect.getsource(config))).body[0]
+    except OSError:
+        return {}  # a class that was made at run time has no source
     return {
         ast.unparse(field.target): inspect.cleandoc(str(below.value.value))
         for field, below in pairwise(definition.body)

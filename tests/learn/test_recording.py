@@ -53,6 +53,16 @@ class ReadsAValue(Fit):
         return batch[:, :1] * batch.sum().item()
 
 
+class Masks(Fit):
+    def wanted(self, batch):
+        return batch[batch < 2.7].mean()  # most batches keep the same number, so one check would not tell
+
+
+class Indexes(Fit):
+    def wanted(self, batch):
+        return batch[batch[:, 0].argsort(), :1]
+
+
 class UsesNumpy(Fit):
     def wanted(self, batch):
         return torch.from_numpy(batch.numpy()[:, :1] * 2)
@@ -83,6 +93,9 @@ class Batches(Data):
         (Fit, 3, False, True),
         (Fit, 3, True, True),
         (ReadsAValue, 1, False, False),
+        (Masks, 1, False, False),
+        (Masks, 3, False, False),
+        (Indexes, 3, False, True),
         (UsesNumpy, 1, False, False),
         (SchedulesInPython, 1, False, False),
     ],

@@ -61,11 +61,8 @@ def trade(market: Market, decide: Decide) -> Record:
         decision = decide(market.first + done, accounts[done:stop], limits[done:stop])
         guessed = done + len(decision.orders)
         ahead = slice(done, guessed)
-        orders[ahead], support[ahead], wanted[ahead] = (
-            decision.orders,
-            decision.support,
-            decision.extras[:, 0],
-        )
+        orders[ahead], support[ahead] = decision.orders, decision.support
+        wanted[ahead] = decision.extras[:, 0]
         following, _ = simulator.step_along(orders[ahead], support[ahead], keep=False)
         right = (following[:-1] == accounts[done + 1 : guessed]).all(axis=1)
         settled = slice(done, done + 1 + int(right.cumprod().sum()))

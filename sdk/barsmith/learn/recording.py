@@ -48,6 +48,8 @@ class Recorded:
         try:
             with self.undone(), warnings.catch_warnings(action="ignore"):
                 graph = make_fx(lambda *flat: self.function(tree_unflatten(flat, structure)))(*tensors)
+                if any(map(_shaped_by_values, graph.graph.nodes)):
+                    return
                 with torch.no_grad():
                     self.replay = torch.jit.trace(_pruned(graph), tuple(tensors), check_trace=False)
         except Exception:
@@ -59,16 +61,25 @@ class Recorded:
             return tuple(self.replay(*tree_flatten(batch)[0]))
 
     def _agrees(self, batch: Any) -> bool:
-        outcomes = []
-        for run in (self.function, self._replayed):
-            with self.undone() as effects:
-                results = run(batch)
-            outcomes.append([*results, *effects])
-        return all(map(torch.equal, *outcomes))
+        with self.undone() as effects:
+            expected = self.function(batch)
+        try:
+            with self.undone() as replayed_effects:
+                found = self._replayed(batch)
+        except RuntimeError:
+            return False
+        return all(map(torch.equal, (*expected, *effects), (*found, *replayed_effects)))
 
 
 def _layout(batch: Any) -> Any:
     return [(each.shape, each.stride()) for each in tree_flatten(batch)[0]]
+
+
+def _shaped_by_values(node: torch.fx.Node) -> bool:
+    """Such as `errors[mask]`, whose length a recording would fix."""
+    if node.target is aten.index.Tensor:
+        return any(index.meta["val"].dtype == torch.bool for index in node.all_input_nodes[1:])
+    return torch.Tag.dynamic_output_shape in getattr(node.target, "tags", ())
 
 
 def _pruned(module: torch.fx.GraphModule) -> torch.fx.GraphModule:
