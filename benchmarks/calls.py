@@ -27,7 +27,8 @@ from barsmith.storage import home
 from barsmith_proto import DECISIONS, INFERENCE, inference, v1
 from benchmarks.commands import ADAPTER, SIZES
 from benchmarks.harness import ROOT
-from benchmarks.inputs import FILE, MARKET, fill_home, questions, write_files
+from benchmarks.inputs import FILE, fill_home, questions, write_files
+from benchmarks.servers.load import market
 from benchmarks.servers.ours import messages, serving
 from tests.metatrader.robots import PythonBridge
 from tests.metatrader.standin.broker import Broker
@@ -65,12 +66,13 @@ def served_calls(size: int) -> Calls:
     count, bars, model = size // 30, barsmith.read_bars(FILE), barsmith.load("m@1")
     many, crowd = questions(count), questions(1, accounts=count)
     inputs = sample_inputs(model.open_market(bars), model.card.window, 1, count)
+    fields = market(model)
     arrays = inputs.bars[0], inputs.times[0], inputs.accounts, inputs.limits
 
     async def at_once(address: str) -> None:
         async with barsmith.AsyncClient(address) as client:
             rows = zip(*arrays[2:], strict=True)
-            await asyncio.gather(*(client.decide("m@1", *arrays[:2], *row, **MARKET) for row in rows))
+            await asyncio.gather(*(client.decide("m@1", *arrays[:2], *row, **fields) for row in rows))
 
     infer = inference.ModelInferRequest(model_name="m", model_version="1")
     for name, array in inputs._asdict().items():
@@ -93,7 +95,7 @@ def served_calls(size: int) -> Calls:
         grpc.insecure_channel(server.address, [("grpc.enable_http_proxy", 0)]) as channel,
     ):
         yield "Client.predict", partial(client.predict, "m@1", bars)
-        yield "Client.decide", partial(client.decide, "m@1", *arrays, **MARKET)
+        yield "Client.decide", partial(client.decide, "m@1", *arrays, **fields)
         yield "Client.decide_many", partial(client.decide_many, many)
         yield "AsyncClient.decide, at once", lambda: asyncio.run(at_once(server.address))
         for method in (*DECISIONS.methods, *INFERENCE.methods):

@@ -111,7 +111,8 @@ def main() -> None:
             os.environ["BARSMITH_HOME"] = folder
             Path("MQL5", "Experts").mkdir(parents=True)
             costs.append(dict(growing(size)))
-            fixed = {line: command(line) for line in FIXED}
+            if size == SIZES[-1]:
+                fixed = {line: command(line) for line in FIXED}
     print("| Command | Small, s | Large, s | Small, MB | Large, MB |\n|---|---|---|---|---|")
     for (name, small), large in zip(costs[0].items(), costs[1].values(), strict=True):
         print(f"| `{name}` | {small[0]:.1f} | {large[0]:.1f} | {small[1]:.0f} | {large[1]:.0f} |")

@@ -10,10 +10,10 @@ from barsmith.artifact.parity import sample_inputs
 from barsmith.artifact.publishing import register
 from barsmith.client import Question
 from barsmith.storage import home
+from benchmarks.servers.load import market
 from benchmarks.servers.ours import serving
 
 FILE, SEED = Path("EURUSD.csv"), 2027
-MARKET = {"symbol": "EURUSD", "timeframe": "H1", "clock": "NY+7"}
 
 
 def write_files(size: int) -> str:
@@ -30,7 +30,7 @@ def questions(count: int, accounts: int = 1) -> list[Question]:
     model = barsmith.load("m@1")
     inputs = sample_inputs(model.open_market(FILE), model.card.window, count, accounts)
     return [
-        Question.of("m@1", bars, times, inputs.accounts, inputs.limits, **MARKET)
+        Question.of("m@1", bars, times, inputs.accounts, inputs.limits, **market(model))
         for bars, times in zip(inputs.bars, inputs.times, strict=True)
     ]
 
@@ -38,9 +38,9 @@ def questions(count: int, accounts: int = 1) -> list[Question]:
 def fill_home(size: int) -> str:
     """Versions and decisions in proportion. Returns the last one's id, and what starting a server took."""
     model = barsmith.load("m@1")
-    market = model.open_market(FILE)
+    seen = model.open_market(FILE)
     for _ in range(size // 300):
-        register(barsmith.Model(model.content), "m", market)
+        register(barsmith.Model(model.content), "m", seen)
     with serving(home()) as server, barsmith.Client(server.address, timeout=60) as client:
         megabytes = server.megabytes()
         return f"{client.decide_many(questions(size // 3))[-1].id} {server.seconds_to_start} {megabytes}"

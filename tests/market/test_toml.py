@@ -4,7 +4,7 @@ import pytest
 
 from barsmith import InputError
 from barsmith.market.symbols import find_symbol
-from barsmith.storage import read_toml
+from barsmith.text_files import read_toml
 
 YEN = 'name = "USDJPY"\ndigits = 3\ncontract_size = 1000\nprofit_currency = "jpy"\nspread = 5\n'
 

@@ -55,9 +55,8 @@ class Card(Config):
 
     def check_timeframe(self, bars: "Bars") -> None:
         if (theirs := timeframe_name(bars.timeframe)) != self.timeframe:
-            cure = f"; pass --timeframe {self.timeframe}" * (
-                timeframe_seconds(self.timeframe) > bars.timeframe
-            )
+            finer = bars.timeframe < timeframe_seconds(self.timeframe)
+            cure = f"; pass --timeframe {self.timeframe}" if finer else ""
             raise InputError(
                 f"This model trades {self.timeframe} bars, but {bars.source} holds {theirs} bars{cure}."
             )

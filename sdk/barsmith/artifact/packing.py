@@ -1,7 +1,6 @@
 """A version as one zip file, to move it to another machine with the evidence for and against it."""
 
 import zipfile
-import zlib
 from pathlib import Path
 
 from barsmith.artifact.manifest import Manifest
@@ -9,6 +8,7 @@ from barsmith.artifact.model import Model
 from barsmith.artifact.registry import MANIFEST_FILE, MODEL_FILE, WEIGHTS_FILE, Registry, Version
 from barsmith.errors import CorruptError, InputError
 from barsmith.evaluate.standing import Finding, adopt, findings
+from barsmith.evaluate.stored import opened
 from barsmith.evaluate.trials import Trial
 from barsmith.storage import replacing, sha256
 
@@ -44,24 +44,16 @@ def unpack(path: Path, name: str | None = None) -> Version:
     """Add a packed version, under its own number if that is still ahead. Unpacking twice adds nothing."""
     from barsmith.evaluate.history import FACTS_FILE, History
 
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if any(entry.file_size > LARGEST_FILE for entry in archive.infolist()):
-                raise InputError(f"{path} holds a file over the limit of {LARGEST_FILE >> 30} GiB.")
-            manifest = Manifest.read(archive.read(MANIFEST_FILE), f"The manifest in {path}")
-            files = {
-                file: archive.read(file) for file in (MODEL_FILE, WEIGHTS_FILE) if file in manifest.files
-            }
-            verdicts = [
-                Finding.read(line, f"A verdict in {path}")
-                for line in archive.read(VERDICTS_FILE).splitlines()
-            ]
-            trials = [
-                Trial.read(line, f"A trial in {path}") for line in archive.read(TRIALS_FILE).splitlines()
-            ]
-            history = History.read(archive) if FACTS_FILE in archive.namelist() else None
-    except (zipfile.BadZipFile, KeyError, zlib.error, EOFError, ValueError):
-        raise CorruptError(f"{path} is not a whole file written by `barsmith models pack`.") from None
+    with opened(path, "not a whole file written by `barsmith models pack`") as archive:
+        if any(entry.file_size > LARGEST_FILE for entry in archive.infolist()):
+            raise InputError(f"{path} holds a file over the limit of {LARGEST_FILE >> 30} GiB.")
+        manifest = Manifest.read(archive.read(MANIFEST_FILE), f"The manifest in {path}")
+        files = {file: archive.read(file) for file in (MODEL_FILE, WEIGHTS_FILE) if file in manifest.files}
+        verdicts = [
+            Finding.read(line, f"A verdict in {path}") for line in archive.read(VERDICTS_FILE).splitlines()
+        ]
+        trials = [Trial.read(line, f"A trial in {path}") for line in archive.read(TRIALS_FILE).splitlines()]
+        history = History.read(archive) if FACTS_FILE in archive.namelist() else None
     hashes = {file: sha256(content) for file, content in files.items()}
     if hashes != manifest.files or MODEL_FILE not in files or Model(files[MODEL_FILE]).card != manifest.card:
         raise CorruptError(f"{path} is damaged: its files do not match its manifest.")

@@ -11,7 +11,7 @@ from barsmith.errors import InputError
 from barsmith.learn.recipe import nested
 from barsmith.plugins import catalog
 from barsmith.sim.settings import SourceConfig
-from barsmith.storage import read_toml
+from barsmith.text_files import read_toml
 
 SHORTCUTS = {"model": "--model", "histories": "--history", "episodes": "--episodes"}
 

@@ -11,7 +11,7 @@ from barsmith.config import Config
 from barsmith.errors import InputError
 from barsmith.learn.recipe import Recipe, nested
 from barsmith.plugins import catalog
-from barsmith.storage import read_toml
+from barsmith.text_files import read_toml
 
 
 def _load_plugins(ctx: click.Context, option: click.Parameter, files: tuple[str, ...]) -> tuple[str, ...]:

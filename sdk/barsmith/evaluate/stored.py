@@ -28,9 +28,11 @@ class Stored(Config):
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[zipfile.ZipFile]:
+def opened(
+    path: Path, fault: str = "damaged: it is not the archive that Barsmith wrote"
+) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(path) as archive:
             yield archive
     except (zipfile.BadZipFile, KeyError, zlib.error, EOFError, ValueError):
-        raise CorruptError(f"{path} is damaged: it is not the archive that Barsmith wrote.") from None
+        raise CorruptError(f"{path} is {fault}.") from None

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from barsmith.config import Config
 from barsmith.errors import InputError
-from barsmith.storage import read_toml
+from barsmith.text_files import read_toml
 
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday"]
 Currency = Annotated[str, BeforeValidator(lambda code: code.upper() if isinstance(code, str) else code)]

@@ -21,7 +21,7 @@ from barsmith.errors import InputError
 from barsmith.market.reading.head import Row, split
 from barsmith.market.reading.numbers import looks_numeric, shown_mark, to_floats
 from barsmith.signature import SIDES
-from barsmith.storage import read_text
+from barsmith.text_files import read_text
 
 MOST_BYTES = 100 * 10**6
 TIME = re.compile(r"(\d{4})[./-](\d\d?)[./-](\d\d?)[ T]+(\d\d?):(\d\d)(?::(\d\d)(?:\.\d+)?)?")

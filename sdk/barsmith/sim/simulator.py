@@ -116,9 +116,8 @@ class Simulator:
         """The accounts' state and the log, or ones to throw away."""
         if keep:
             return self._state, self._log
-        return self._state.view(np.uint8).copy().view(
-            records.ACCOUNT
-        ), NO_LOG  # bytes copy many times quicker
+        # Copied as bytes, which is many times quicker than field by field.
+        return self._state.view(np.uint8).copy().view(records.ACCOUNT), NO_LOG
 
     def next_decision(self, bars: ArrayLike) -> NDArray[np.int64]:
         """The first bar, at or after each of these, that does not open in the rollover."""

@@ -63,7 +63,8 @@ def decimal_mark(table: Table) -> str:
 
 def shown_mark(cells: pa.ChunkedArray) -> str | None:
     """`point` or `comma`, if some numbers can be read in one way only."""
-    point, comma = (_fits(_bare(cells), mark) for mark in GRAMMARS)
+    bare = _bare(cells)
+    point, comma = (_fits(bare, mark) for mark in GRAMMARS)
     if (point == comma).all():
         return None
     return "point" if point.sum() >= comma.sum() else "comma"
