@@ -1,4 +1,5 @@
 import json
+import shutil
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -39,6 +40,41 @@ def test_rollback_undoes_promotions_one_by_one(rule, cli):
     ]
     assert "no earlier version" in cli("models", "rollback", "rule").stderr
     assert Registry().aliases("rule") == {"live": 1}
+
+
+@pytest.mark.parametrize("removed", ["rule/2", "rule"])
+@pytest.mark.parametrize("promoted", [True, False])
+def test_a_number_is_never_used_twice(rule, home, removed, promoted):
+    second = another(rule)
+    if promoted:
+        Registry().promote(second)
+    shutil.rmtree(home / "models" / removed)
+    assert another(rule).number == 3
+    with pytest.raises(NotFoundError):
+        Registry().resolve("rule@live")
+
+
+def test_an_alias_follows_only_the_file_that_was_promoted(rule, cli, bars):
+    other = publish(Reversion(bars=3), bars[:1000], name="rule").version
+    for version in (rule.version, other):
+        Registry().promote(version)
+    shutil.copytree(other.folder, rule.version.folder, dirs_exist_ok=True)
+    assert "no longer the file that was promoted" in cli("models", "rollback", "rule").stderr
+    assert Registry().resolve("rule@live") == other
+    other.manifest.files["model.onnx"] = "0" * 64
+    (other.folder / "manifest.json").write_text(other.manifest.model_dump_json())
+    with pytest.raises(CorruptError, match="no longer the file"):
+        Registry().resolve("rule@live")
+
+
+def test_letter_case_does_not_count_in_a_reference(rule, cli):
+    another(rule)
+    for model, alias in ("rule@1", "LIVE"), ("RULE@2", "Live"), ("rule@1", "Demo"), ("rule@2", "DEMO"):
+        assert cli("models", "promote", model, "--alias", alias, "--force").exit_code == 0
+    assert Registry().aliases("rule") == {"live": 2, "Demo": 2}
+    assert cli("models", "rollback", "Rule@LIVE").stdout == "rule@live is now rule@1.\n"
+    assert [str(Registry().resolve(each)) for each in ("RULE@Live", "rule@LATEST")] == ["rule@1", "rule@2"]
+    assert "cannot be an alias" in cli("models", "promote", "rule", "--alias", "Latest", "--force").stderr
 
 
 def test_the_manifest_says_what_it_saw_and_what_made_it(rule, cli):

@@ -1,7 +1,8 @@
 """Immutable numbered versions and the aliases that point at them.
 
     models/NAME/3/              model.onnx, manifest.json, and weights.safetensors if it was trained
-    models/NAME/aliases.json    each alias's versions, the current one last
+    models/NAME/aliases.json    each alias's versions and their files' hashes, the current one last
+    numbers/NAME/3              empty; it outlives the version's folder, so no number is used twice
 
 A version appears by one rename, so a reader sees all of it or none, and needs no lock.
 """
@@ -10,7 +11,7 @@ import json
 import re
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -23,7 +24,7 @@ from barsmith.errors import CorruptError, InputError, NotFoundError
 from barsmith.storage import checked_name, home, read_versioned, runs_of, sha256, write_atomically
 
 MODEL_FILE, WEIGHTS_FILE, MANIFEST_FILE = "model.onnx", "weights.safetensors", "manifest.json"
-ALIASES_FORMAT = 1
+ALIASES_FORMAT = 2
 LIVE, LATEST = "live", "latest"
 NUMBER = re.compile(r"[1-9][0-9]{0,8}")
 
@@ -40,6 +41,10 @@ class Version:
     @property
     def path(self) -> Path:
         return self.folder / MODEL_FILE
+
+    @property
+    def file_hash(self) -> str:
+        return self.manifest.files[MODEL_FILE]
 
     @cached_property
     def manifest(self) -> Manifest:
@@ -69,12 +74,19 @@ class Registry:
         folders = self.root.iterdir() if self.root.is_dir() else ()
         return sorted(folder.name for folder in folders if self._numbers(folder))
 
+    def stored_name(self, name: str) -> str:
+        """Letter case does not count in a name, as it does not in a folder's on Windows."""
+        folders = self.root.iterdir() if self.root.is_dir() else ()
+        alike = [each.name for each in folders if each.name.lower() == name.lower() and self._numbers(each)]
+        return checked_name(alike[0] if alike and name not in alike else name)
+
     def versions(self, name: str) -> list[Version]:
         if name.lower().endswith(".onnx"):
             raise InputError(
                 f"This needs a registered model, not the file {name}: see `barsmith models list`."
             )
-        folder = self.root / checked_name(name)
+        name = self.stored_name(name)
+        folder = self.root / name
         if not (numbers := self._numbers(folder)):
             if runs_of(name):
                 raise NotFoundError(
@@ -88,22 +100,22 @@ class Registry:
         """`NAME@3`, `NAME@latest` or `NAME@ALIAS`. A bare name means the latest."""
         name, at, tag = reference.partition("@")
         versions = self.versions(name)
-        if not at or tag == LATEST:
+        if not at or tag.lower() == LATEST:
             return versions[-1]
-        number = int(tag) if NUMBER.fullmatch(tag) else self.aliases(name).get(tag)
-        if number is None:
-            raise self._no_alias(name, tag)
+        if not NUMBER.fullmatch(tag):
+            history = self.history(name)
+            if not (moves := history.get(alias := _stored_alias(tag, history))):
+                raise self._no_alias(name, alias)
+            return self._promoted(name, moves[-1])
         for version in versions:
-            if version.number == number:
+            if version.number == int(tag):
                 return version
-        raise NotFoundError(f"'{name}' has no version {number}; its latest is {versions[-1].number}.")
+        raise NotFoundError(f"'{name}' has no version {tag}; its latest is {versions[-1].number}.")
 
     def check_name(self, name: str) -> None:
         """Refuse a name that would be another model's folder on Windows."""
-        for other in self.names():
-            if other != checked_name(name) and other.lower() == name.lower():
-                raise InputError(f"'{name}' differs from the model '{other}' only in letter case.")
-        checked_name(name)
+        if (other := self.stored_name(name)) != name:
+            raise InputError(f"'{name}' differs from the model '{other}' only in letter case.")
 
     def publish(
         self,
@@ -117,7 +129,11 @@ class Registry:
         """Add the next version; no alias moves. One that came from `origin` keeps its number if it can."""
         self.check_name(name)
         with self.locked(name) as folder:
-            number = max(max(self._numbers(folder), default=0) + 1, origin.version if origin else 0)
+            used = self.root.with_name("numbers") / name.lower()
+            taken = [0, *self._numbers(folder), *self._numbers(used)]
+            with suppress(CorruptError):  # format 1 kept no numbers, but its aliases name some
+                taken += [move["version"] for moves in self.history(name).values() for move in moves]
+            number = max(max(taken) + 1, origin.version if origin else 0)
             hashes = {file: sha256(content) for file, content in files.items()}
             manifest = Manifest(
                 name=name,
@@ -133,6 +149,7 @@ class Registry:
                 for file, content in files.items():
                     write_atomically(staging / file, content)
                 write_atomically(staging / MANIFEST_FILE, manifest.model_dump_json(indent=1))
+                write_atomically(used / str(number), b"")
                 staging.rename(folder / str(number))
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
@@ -144,36 +161,40 @@ class Registry:
     def history(self, name: str) -> dict[str, list[dict[str, Any]]]:
         """The promotions that each alias can roll back through, oldest first."""
         try:
-            content = (self.root / checked_name(name) / "aliases.json").read_bytes()
+            content = (self.root / self.stored_name(name) / "aliases.json").read_bytes()
         except FileNotFoundError:
             return {}
         return dict(read_versioned(content, ALIASES_FORMAT, f"The alias file of '{name}'")["aliases"])
 
+    def stored_alias(self, name: str, alias: str) -> str:
+        return _stored_alias(alias, self.history(name))
+
     def promote(self, version: Version, alias: str = LIVE, **record: Any) -> None:
         """Point an alias at a version. `record` is kept with the promotion."""
-        if checked_name(alias, "alias") == LATEST or alias.isdigit():
+        if checked_name(alias, "alias").lower() == LATEST or alias.isdigit():
             raise InputError(f"'{alias}' cannot be an alias, since NAME@{alias} already has a meaning.")
         version.read()
         with self._editing(version.name) as history:
-            moves = history.setdefault(alias, [])
-            if not moves or moves[-1]["version"] != version.number:
-                moves.append({"version": version.number, "time": datetime.now(UTC).isoformat(), **record})
+            moves = history.setdefault(_stored_alias(alias, history), [])
+            target = {"version": version.number, "sha256": version.file_hash}
+            if not moves or not target.items() <= moves[-1].items():
+                moves.append({**target, "time": datetime.now(UTC).isoformat(), **record})
 
     def rollback(self, name: str, alias: str = LIVE) -> Version:
         """Undo the last promotion of an alias."""
-        self.versions(name)
-        if alias == LATEST or alias.isdigit():
+        name = self.versions(name)[0].name
+        if alias.lower() == LATEST or alias.isdigit():
             raise InputError(
                 f"A rollback undoes the last promotion, and takes no version: run `barsmith models rollback "
                 f"{name}`, or promote {name}@{alias}."
             )
         with self._editing(name) as history:
-            if alias not in history:
+            if (alias := _stored_alias(alias, history)) not in history:
                 raise self._no_alias(name, alias)
             if len(history[alias]) < 2:
                 raise InputError(f"{name}@{alias} has no earlier version to go back to.")
             history[alias].pop()
-            earlier = self.resolve(f"{name}@{history[alias][-1]['version']}")
+            earlier = self._promoted(name, history[alias][-1])
             earlier.read()
         return earlier
 
@@ -191,10 +212,19 @@ class Registry:
     def _editing(self, name: str) -> Iterator[dict[str, list[dict[str, Any]]]]:
         with self.locked(name) as folder:
             history = self.history(name)
+            for move in (move for moves in history.values() for move in moves if "sha256" not in move):
+                with suppress(NotFoundError, CorruptError):  # format 1 did not pin the file
+                    move["sha256"] = self._promoted(name, move).file_hash
             yield history
             write_atomically(
                 folder / "aliases.json", json.dumps({"format": ALIASES_FORMAT, "aliases": history}, indent=1)
             )
+
+    def _promoted(self, name: str, move: Mapping[str, Any]) -> Version:
+        version = self.resolve(f"{name}@{move['version']}")
+        if "sha256" in move and version.file_hash != move["sha256"]:
+            raise CorruptError(f"{version} is no longer the file that was promoted; promote a version again.")
+        return version
 
     def _no_alias(self, name: str, alias: str) -> NotFoundError:
         latest = self.versions(name)[-1]
@@ -210,3 +240,9 @@ class Registry:
     def _numbers(folder: Path) -> list[int]:
         entries = folder.iterdir() if folder.is_dir() else ()
         return sorted(int(entry.name) for entry in entries if NUMBER.fullmatch(entry.name))
+
+
+def _stored_alias(alias: str, history: Mapping[str, Any]) -> str:
+    """Letter case does not count, except between aliases that format 1 has already kept apart."""
+    alike = (known for known in (LIVE, *history) if known.lower() == alias.lower())
+    return alias if alias in history else next(alike, alias)

@@ -21,6 +21,7 @@ def promote(model: str, alias: str, force: bool, as_json: bool) -> None:
 
     registry = Registry()
     version = registry.resolve(model)
+    alias = registry.stored_alias(version.name, alias)
     verify(version)
     if change := _change_of_market(registry, version, alias):
         if not force:
@@ -43,7 +44,8 @@ def promote(model: str, alias: str, force: bool, as_json: bool) -> None:
 def rollback(name: str, alias: str, as_json: bool) -> None:
     """Undo the last promotion of an alias."""
     name, _, named_alias = name.partition("@")
-    _moved(Registry().rollback(name, named_alias or alias), named_alias or alias, as_json)
+    alias = Registry().stored_alias(name, named_alias or alias)
+    _moved(Registry().rollback(name, alias), alias, as_json)
 
 
 def _change_of_market(registry: Registry, version: Version, alias: str) -> str | None:
