@@ -50,7 +50,7 @@ def _text(found: dict[str, Any]) -> str:
             ("Gaps", f"{found['gaps']:,}, besides weekends and daily pauses"),
             *(("", f"{_time(gap['after'])} to {_time(gap['before'])}") for gap in found["longest_gaps"]),
         ]
-    return "\n\n".join(filter(None, [table(rows), "\n".join(found["notes"])]))
+    return "\n\n".join(filter(None, [table(rows), "\n".join(found["notes"] + found["doubts"])]))
 
 
 def _time(text: str) -> str:

@@ -38,6 +38,8 @@ class Market:
     cost_scale: float = 1.0
     """Multiplies every cost, to ask what a result owes to them."""
     notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+    """Reasons not to trust the bars, each with its cure. A result on such bars shows no edge."""
 
     def __len__(self) -> int:
         return len(self.bars) - self.first
@@ -114,6 +116,7 @@ class Market:
             f"{'assumed ' if assumed else ''}swap {buy:.2f} long and {sell:.2f} short a night.",
             self.conversion.label,
             *self.notes,
+            *self.doubts,
         ]
         return [line for line in lines if line]
 
@@ -144,7 +147,9 @@ def open_market(bars: Any, *, expected: Symbol | None = None, **options: Any) ->
     if (digits := _checked_digits(symbol, series.values[:stop, :4][-1000:])) != symbol.digits:
         series = replace(series, spread=series.spread * 10.0 ** (symbol.digits - digits))
         notes += (f"The bars have {digits} digits; points here are {symbol.name}'s, of {symbol.point:g}.",)
-    return Market(series[:stop], first, symbol, terms, notes=notes)
+    return Market(
+        series[:stop], first, symbol, terms, notes=notes, doubts=tuple(frame.attrs.get("doubts", ()))
+    )
 
 
 def _symbol(terms: Terms, source: str, expected: Symbol | None) -> Symbol:

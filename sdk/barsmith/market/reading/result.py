@@ -30,6 +30,7 @@ def to_frame(history: History) -> pd.DataFrame:
         "timeframe": timeframe_name(history.bar),
         "source": rows.source,
         "notes": rows.notes,
+        "doubts": rows.doubts,
     }
     return bars
 
@@ -70,4 +71,5 @@ def read_again(bars: pd.DataFrame, given: Clock | None, length: int | None) -> H
         history.clock_from = known.get("clock_from")
     earlier = [note for note in known["notes"] if inherited or not note.startswith("The clock")]
     rows.notes = list(dict.fromkeys(earlier + rows.notes))
+    rows.doubts = list(dict.fromkeys([*known.get("doubts", ()), *rows.doubts]))
     return history

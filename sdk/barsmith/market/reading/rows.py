@@ -32,6 +32,8 @@ class Rows:
     probably_utc: bool = False
     skipped: int = 0
     notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    """What may be wrong and could not be mended."""
 
     @property
     def ticks(self) -> bool:

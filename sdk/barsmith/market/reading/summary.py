@@ -39,6 +39,7 @@ def summarise(history: History) -> dict[str, Any]:
         "coarse_bars": history.coarse_bars,
         "skipped_rows": rows.skipped,
         "notes": rows.notes,
+        "doubts": rows.doubts,
     }
 
 
