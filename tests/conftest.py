@@ -1,7 +1,10 @@
+import errno
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
+from threading import Timer
 
 import pytest
 
@@ -83,3 +86,37 @@ def rule(_built_rule, home):
 
     model, market = _built_rule
     return register(Model(model.content), "rule", market)
+
+
+@pytest.fixture
+def held(monkeypatch):
+    """`with held(path):` keeps a file open, as another program would. With `seconds`, only for that long.
+
+    Where an open file hinders nobody, Windows' rule is imitated: neither the file nor a folder above it can
+    be replaced, renamed or removed.
+    """
+    files = {}
+
+    def refusing(step):
+        def change(*paths, **options):
+            for path in (Path(os.path.abspath(each)) for each in paths):  # noqa: PTH100
+                if any(file.is_relative_to(path) and not files[file].closed for file in files):
+                    raise PermissionError(errno.EACCES, "Access is denied", os.fspath(paths[0]))
+            return step(*paths, **options)
+
+        return change
+
+    if os.name != "nt":
+        for name in ("replace", "rename", "unlink"):
+            monkeypatch.setattr(os, name, refusing(getattr(os, name)))
+
+    @contextmanager
+    def hold(path, seconds=None):
+        with path.open("rb") as files[path], monkeypatch.context() as patched:
+            if seconds:
+                Timer(seconds, files[path].close).start()
+            else:
+                patched.setattr("barsmith.storage.PATIENCE", 0.1, raising=False)
+            yield
+
+    return hold

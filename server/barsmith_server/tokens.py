@@ -12,7 +12,16 @@ from typing import NamedTuple
 
 from barsmith.config import suggest
 from barsmith.errors import CorruptError, InputError, NotFoundError
-from barsmith.storage import checked_name, read_versioned, sha256, write_atomically
+from barsmith.storage import (
+    CALL_PATIENCE,
+    checked_name,
+    read_file,
+    read_versioned,
+    remove_file,
+    retried,
+    sha256,
+    write_atomically,
+)
 
 TOKENS_FORMAT = 1
 LAG = 0.02  # seconds for which a server trusts its last look at the file, so that a burst shares one
@@ -29,12 +38,16 @@ class Tokens:
 
     def read(self) -> Stored:
         try:
-            stored = read_versioned(self.path.read_bytes(), TOKENS_FORMAT, str(self.path))["tokens"]
+            return self.parse(read_file(self.path))
+        except FileNotFoundError:
+            return {}
+
+    def parse(self, content: bytes) -> Stored:
+        try:
+            stored = read_versioned(content, TOKENS_FORMAT, str(self.path))["tokens"]
             return {
                 name: {key: str(one[key]) for key in ("sha256", "created")} for name, one in stored.items()
             }
-        except FileNotFoundError:
-            return {}
         except (KeyError, TypeError, AttributeError):
             raise CorruptError(f"{self.path} is damaged: it holds no list of tokens.") from None
 
@@ -57,7 +70,7 @@ class Tokens:
                 raise NotFoundError(f"There is no token '{name}'{suggest(name, stored)}")
 
     def turn_off(self) -> None:
-        self.path.unlink(missing_ok=True)
+        remove_file(self.path)
         time.sleep(2 * LAG)
 
     @contextmanager
@@ -97,13 +110,15 @@ class Gate:
         return scheme.lower() == "bearer" and sha256(token.strip().encode(errors="replace")) in known.hashes
 
     def _look(self, now: float, before: Known) -> Known:
+        path = self._tokens.path
         try:
-            file = self._tokens.path.stat()
+            file = retried(path.stat, CALL_PATIENCE)
             if (stamp := (file.st_ino, file.st_mtime_ns, file.st_size)) == before.stamp:
                 return before._replace(time=now)
-            hashes = {one["sha256"] for one in self._tokens.read().values()}
+            stored = self._tokens.parse(retried(path.read_bytes, CALL_PATIENCE))
         except FileNotFoundError:
             return Known(now, None, set() if self._always else None)
         except (OSError, CorruptError):
             return Known(now, None, set())
+        hashes = {one["sha256"] for one in stored.values()}
         return Known(now, stamp, hashes | {sha256(self.own_token.encode())})

@@ -1,15 +1,29 @@
-"""The brake for all of a model's clients: `models/NAME/halt.json`, present only while it is on."""
+"""The brake for all of a model's clients.
+
+models/NAME/halt.json       present only while the brake is on; empty if the disk was full
+models/NAME/halt.flatten    empty; it says to flatten, if that could not be written in halt.json
+"""
 
 import json
+import os
 from datetime import UTC, datetime
 from enum import IntEnum
 from pathlib import Path
 
-from barsmith.artifact.registry import Registry
+from barsmith.artifact.registry import SPARES, Registry, keep_spares
 from barsmith.errors import CorruptError
-from barsmith.storage import checked_name, read_versioned, write_atomically
+from barsmith.storage import (
+    CALL_PATIENCE,
+    checked_name,
+    read_versioned,
+    remove_file,
+    rename,
+    retried,
+    write_atomically,
+)
 
 HALT_FORMAT = 1
+FLATTEN_FILE = "halt.flatten"
 
 
 class Halt(IntEnum):
@@ -23,29 +37,53 @@ class Halt(IntEnum):
 
 
 def halt_file(name: str, registry: Registry | None = None) -> Path:
-    return (registry or Registry()).root / checked_name(name) / "halt.json"
+    """It exists during every halt."""
+    registry = registry or Registry()
+    folder = registry.root / checked_name(name)
+    return (folder if folder.is_dir() else registry.root / registry.stored_name(name)) / "halt.json"
 
 
 def halt_of(name: str, registry: Registry | None = None) -> Halt:
-    """A damaged file counts as `HOLD`, since someone meant to stop this model."""
+    """A file that is damaged or cannot be read still halts, since someone meant to stop this model."""
+    file = halt_file(name, registry)
     try:
-        stored = read_versioned(halt_file(name, registry).read_bytes(), HALT_FORMAT, "The halt file")
+        stored = read_versioned(retried(file.read_bytes, CALL_PATIENCE), HALT_FORMAT, "The halt file")
     except FileNotFoundError:
         return Halt.NONE
-    except CorruptError:
-        return Halt.HOLD
-    return Halt.FLATTEN if stored.get("flatten") is True else Halt.HOLD
+    except (CorruptError, OSError):
+        stored = {}
+    flatten = stored.get("flatten") is True or os.access(file.with_name(FLATTEN_FILE), os.F_OK)
+    return Halt.FLATTEN if flatten else Halt.HOLD
 
 
 def set_halt(name: str, halt: Halt, registry: Registry | None = None) -> None:
     """`Halt.NONE` lifts it. It covers every version of the model, so a promotion does not."""
-    (registry or Registry()).versions(name)
+    file = halt_file((registry or Registry()).versions(name)[0].name, registry)
+    if halt != Halt.FLATTEN:
+        remove_file(file.with_name(FLATTEN_FILE))
     if halt == Halt.NONE:
-        halt_file(name, registry).unlink(missing_ok=True)
+        remove_file(file)
     else:
-        stored = {
-            "format": HALT_FORMAT,
-            "flatten": halt == Halt.FLATTEN,
-            "time": datetime.now(UTC).isoformat(),
-        }
-        write_atomically(halt_file(name, registry), json.dumps(stored))
+        _write(file, flatten=halt == Halt.FLATTEN)
+    keep_spares(file.parent)
+
+
+def _write(file: Path, flatten: bool) -> None:
+    stored = {"format": HALT_FORMAT, "flatten": flatten, "time": datetime.now(UTC).isoformat()}
+    try:
+        write_atomically(file, json.dumps(stored))
+    except OSError:  # the disk is full, or a program keeps the old file open
+        _create_empty(file)
+        if flatten:
+            _create_empty(file.with_name(FLATTEN_FILE))
+        else:
+            retried(lambda: os.truncate(file, 0))
+
+
+def _create_empty(file: Path) -> None:
+    if file.exists():
+        return
+    if spares := [spare for spare in map(file.with_name, SPARES) if spare.exists()]:
+        rename(spares[0], file)
+    else:
+        retried(file.touch)

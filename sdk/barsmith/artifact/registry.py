@@ -9,7 +9,7 @@ A version appears by one rename, so a reader sees all of it or none, and needs n
 
 import json
 import re
-import shutil
+import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -21,11 +21,22 @@ from typing import Any
 from barsmith.artifact.manifest import Card, Manifest, Provenance
 from barsmith.config import suggest
 from barsmith.errors import CorruptError, InputError, NotFoundError
-from barsmith.storage import checked_name, home, read_versioned, runs_of, sha256, write_atomically
+from barsmith.storage import (
+    checked_name,
+    discard,
+    home,
+    read_file,
+    read_versioned,
+    rename,
+    runs_of,
+    sha256,
+    write_atomically,
+)
 
 MODEL_FILE, WEIGHTS_FILE, MANIFEST_FILE = "model.onnx", "weights.safetensors", "manifest.json"
 ALIASES_FORMAT = 2
 LIVE, LATEST = "live", "latest"
+SPARES = (".spare-1", ".spare-2")
 NUMBER = re.compile(r"[1-9][0-9]{0,8}")
 
 
@@ -61,7 +72,7 @@ class Version:
 
     def _bytes(self, file: str) -> bytes:
         try:
-            return (self.folder / file).read_bytes()
+            return read_file(self.folder / file)
         except FileNotFoundError:
             raise CorruptError(f"{self} is damaged: {file} is missing.") from None
 
@@ -143,16 +154,17 @@ class Registry:
                 card=card,
                 provenance=provenance,
             )
-            staging = folder / ".staging"
-            shutil.rmtree(staging, ignore_errors=True)  # left by a publisher that was killed
+            for leftover in folder.glob("*.staging*"):  # of a publisher that was killed
+                discard(leftover)
+            staging = folder / f".staging-{secrets.token_hex(4)}"
             try:
                 for file, content in files.items():
                     write_atomically(staging / file, content)
                 write_atomically(staging / MANIFEST_FILE, manifest.model_dump_json(indent=1))
                 write_atomically(used / str(number), b"")
-                staging.rename(folder / str(number))
+                rename(staging, folder / str(number))
             finally:
-                shutil.rmtree(staging, ignore_errors=True)
+                discard(staging)
         return Version(name, number, folder / str(number))
 
     def aliases(self, name: str) -> dict[str, int]:
@@ -161,7 +173,7 @@ class Registry:
     def history(self, name: str) -> dict[str, list[dict[str, Any]]]:
         """The promotions that each alias can roll back through, oldest first."""
         try:
-            content = (self.root / self.stored_name(name) / "aliases.json").read_bytes()
+            content = read_file(self.root / self.stored_name(name) / "aliases.json")
         except FileNotFoundError:
             return {}
         return dict(read_versioned(content, ALIASES_FORMAT, f"The alias file of '{name}'")["aliases"])
@@ -207,6 +219,7 @@ class Registry:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / ".lock"):
             yield folder
+            keep_spares(folder)
 
     @contextmanager
     def _editing(self, name: str) -> Iterator[dict[str, list[dict[str, Any]]]]:
@@ -240,6 +253,13 @@ class Registry:
     def _numbers(folder: Path) -> list[int]:
         entries = folder.iterdir() if folder.is_dir() else ()
         return sorted(int(entry.name) for entry in entries if NUMBER.fullmatch(entry.name))
+
+
+def keep_spares(folder: Path) -> None:
+    """Empty files that a halt can rename, when the disk has no room even for an empty file."""
+    with suppress(OSError):
+        for spare in SPARES:
+            (folder / spare).touch()
 
 
 def _stored_alias(alias: str, history: Mapping[str, Any]) -> str:

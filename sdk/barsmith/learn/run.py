@@ -6,7 +6,6 @@ The key is a hash of the recipe and the bars. No run overwrites another.
 """
 
 import json
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,7 +21,18 @@ from torch import Tensor
 from barsmith.errors import CorruptError, InputError, NotFoundError
 from barsmith.learn.recipe import Recipe, flattened
 from barsmith.market.market import Market
-from barsmith.storage import RUN_FILE, home, read_versioned, runs_of, sha256, write_atomically
+from barsmith.storage import (
+    RUN_FILE,
+    discard,
+    home,
+    read_file,
+    read_versioned,
+    remove_file,
+    retried,
+    runs_of,
+    sha256,
+    write_atomically,
+)
 
 CHECKPOINT_FORMAT = 1
 FINISHED_FILE = "finished"
@@ -43,7 +53,7 @@ class Run:
         if not self.folder or not (path := self.folder / f"{stage}.safetensors").exists():
             return None
         try:
-            with safe_open(path, "pt") as file:
+            with retried(lambda: safe_open(path, "pt")) as file:
                 facts = read_versioned(
                     file.metadata()["barsmith"], CHECKPOINT_FORMAT, f"The checkpoint {path}"
                 )
@@ -80,7 +90,7 @@ def identity(recipe: Recipe, market: Market) -> dict[str, Any]:
 
 
 def describe(folder: Path) -> dict[str, Any]:
-    return read_versioned((folder / RUN_FILE).read_bytes(), CHECKPOINT_FORMAT, f"The run in {folder}")
+    return read_versioned(read_file(folder / RUN_FILE), CHECKPOINT_FORMAT, f"The run in {folder}")
 
 
 @contextmanager
@@ -102,17 +112,17 @@ def open_run(
         raise InputError(f"Another process is still training this run of '{name}'.") from None
     try:
         with lock:
-            (folder / FINISHED_FILE).unlink(missing_ok=True)
+            remove_file(folder / FINISHED_FILE)
             described = {"format": CHECKPOINT_FORMAT, "identity": ours, "recipe": recipe.dump(), **sources}
             write_atomically(folder / RUN_FILE, json.dumps(described, indent=1, default=str))
             yield Run(folder)
             for other in runs_of(name):  # their versions are in the registry; unfinished runs stay
                 if (other / FINISHED_FILE).exists():
-                    shutil.rmtree(other, ignore_errors=True)
+                    discard(other)
             (folder / FINISHED_FILE).touch()
     except Exception:
         if not any(folder.glob("*.safetensors")):
-            shutil.rmtree(folder, ignore_errors=True)
+            discard(folder)
         raise
 
 

@@ -1,6 +1,7 @@
 import click
 
 from barsmith.artifact.halts import Halt, halt_of, set_halt
+from barsmith.artifact.registry import Registry
 from barsmith.cli.output import json_option, note, report
 
 MEANINGS = {
@@ -35,8 +36,9 @@ def reminder(name: str) -> str:
 
 
 def _set(model: str, state: Halt, as_json: bool) -> None:
-    name = model.partition("@")[0]  # whoever types eur@live in a hurry means eur
-    set_halt(name, state)
+    typed = model.partition("@")[0]  # whoever types eur@live in a hurry means eur
+    set_halt(typed, state)
+    name = Registry().stored_name(typed)
     report({"name": name, "halt": state.name.lower()}, f"{name} {MEANINGS[state]}.", as_json)
 
 
