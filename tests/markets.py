@@ -19,5 +19,17 @@ def frame_of(rows, start="2024-01-09 10:00", clock="NY+7", freq="h", timeframe="
     return frame
 
 
+def with_frozen(bars, stop, count, points=0):
+    """`bars`, in which the `count` bars before number `stop` move by no more than `points`."""
+    bars, prices = bars.copy(), ["open", "high", "low", "close"]
+    moves = np.random.default_rng(0).integers(0, points + 1, count) * 1e-5
+    level = bars["open"].iloc[stop]
+    still = level + moves[:, None] * [0, 1, 0, 1]
+    bars.loc[bars.index[stop - count : stop], prices] = still.round(5)
+    earlier = bars.index[: stop - count]
+    bars.loc[earlier, prices] = (bars.loc[earlier, prices] + level - bars.loc[earlier[-1], "close"]).round(5)
+    return bars
+
+
 def market_of(rows, start="2024-01-09 10:00", symbol="EURUSD", **terms):
     return open_market(frame_of(rows, start), symbol=symbol, **FREE | terms)

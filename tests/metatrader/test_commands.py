@@ -80,12 +80,6 @@ def test_install_names_the_models_clock_where_it_assumes_another(bars_file, term
     assert "pass --timezone Europe/Athens" in cli("mt5", "install", "rule", "--terminal", terminal).stdout
 
 
-def test_daily_bars_are_said_to_have_no_daily_loss_limit(bars, terminal, cli):
-    barsmith.publish(Reversion(), bars, name="rule", window=64, timeframe="D1")
-    assert "never acts" in cli("mt5", "install", "rule", "--terminal", terminal).stdout
-    assert "never acts" in " ".join(barsmith.backtest("rule", bars, timeframe="D1").notes)
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [

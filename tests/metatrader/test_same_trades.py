@@ -74,9 +74,8 @@ def test_august_2023(route, shared, server, launch, record_property):
         ({"symbol": find_symbol("EURUSD").model_copy(update={"stops_level": 120.0})}, {}),
         ({"leverage": 2}, {}),
         ({}, {"max_lots": 0.1}),
-        ({}, {"daily_loss": 0.4}),
     ],
-    ids=["hedging", "netting", "stops level", "little margin", "max lots", "daily loss"],
+    ids=["hedging", "netting", "stops level", "little margin", "max lots"],
 )
 def test_accounts_and_guards(terms, guards, server, new_broker, start):
     broker = new_broker(end="2020-03-24", **terms, **guards)

@@ -7,7 +7,7 @@ from barsmith.signature import ACCOUNT_COLUMNS
 from barsmith.sim import Outcome, Simulator
 from barsmith.sim.rewards import EquityReward
 from barsmith.sim.settings import EquityRewardConfig
-from tests.markets import market_of
+from tests.markets import FREE, frame_of, market_of
 
 FLAT = [0] * 6
 
@@ -116,7 +116,7 @@ def test_aged_profit_falls_by_a_tenth_an_hour():
 
 
 def test_stop_out_closes_at_half_the_margin():
-    simulator = run(market_of([(1.1, 1.1, 1.0, 1.05), 1.05]), buy(5))
+    simulator = run(market_of([(1.1, 1.1, 1.0, 1.05), 1.05], daily_loss=80), buy(5))
     assert deals(simulator, "reason", "balance")[1] == ("stop_out", 2750)
 
 
@@ -132,6 +132,58 @@ def test_the_daily_loss_limit_counts_floating_loss_and_ends_the_day():
         (21, "daily_loss"),
         (2, "signal"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("order", "bar", "expected"),
+    [
+        (buy(1), (1.1, 1.1, 1.09, 1.1), [("daily_loss", 1.0951, 9500)]),  # although the bar recovers
+        (sell(1), (1.1, 1.11, 1.1, 1.1), [("daily_loss", 1.105, 9500)]),
+        (buy(0.7), (1.1, 1.1, 1.09, 1.1), [("daily_loss", 1.09295, 9499.5)]),  # at a whole point
+        (buy(1, 0.001), (1.1, 1.11, 1.09, 1.1), [("daily_loss", 1.0951, 9500)]),  # the loss comes first
+        (buy(1, 0, 0.006), (1.1, 1.1, 1.09, 1.1), [("daily_loss", 1.0951, 9500)]),
+        (buy(1, 0, 0.005), (1.1, 1.1, 1.09, 1.1), [("stop_loss", 1.0951, 9500)]),
+        (
+            [2, 0, 0, 1, 0, 0],
+            (1.1, 1.1, 1.09, 1.1),
+            [("daily_loss", 1.0953, 9040), ("daily_loss", 1.0954, 9500)],
+        ),
+    ],
+)
+def test_the_daily_loss_limit_acts_inside_the_bar(order, bar, expected):
+    simulator = run(market_of([bar, 1.1, 1.1], spread=10), order, order)
+    made = deals(simulator, "reason", "price", "balance")
+    assert [deal for deal in made if deal[0] != "signal"] == expected
+    assert len(made) == 2 * len(expected)  # nothing opens again that day
+
+
+def test_the_daily_loss_limit_acts_on_daily_bars():
+    days = frame_of([(1.1, 1.1, 1.08, 1.1)] * 3, "2024-01-09", freq="D", timeframe="D1")
+    simulator = run(open_market(days, symbol="EURUSD", **FREE), buy(1), buy(1))
+    assert deals(simulator, "reason", "balance")[1::2] == [("daily_loss", 9500), ("daily_loss", 9025)]
+
+
+def test_the_daily_loss_limit_acts_in_the_rollover():
+    simulator = run(market_of([1.1, 1.1, 1.09, 1.09], "2024-01-09 23:00"), *[buy(1)] * 3)
+    assert [(time.hour, why) for time, why in deals(simulator, "time", "reason")][1:] == [(1, "daily_loss")]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_day_loses_more_than_its_limit_but_for_gaps(seed):
+    rng, bars = np.random.default_rng(seed), simulated_bars(600, seed=seed)
+    orders = random_orders(rng, 600)
+    orders[np.arange(600), 3 * rng.integers(2, size=600)] = 0
+    simulator = Simulator(open_market(bars, daily_loss=1, **FREE), log=True)
+    ended = 0
+    for time, day, row in zip(bars.index, bars.index.day.to_series().diff(), orders, strict=True):
+        if day != 0:
+            floor = 0.99 * simulator.accounts[0, 0]
+        began_above = simulator.accounts[0, 0] > floor
+        equity = simulator.step(row[None])[0]
+        if began_above and 2 <= time.hour < 23:  # the spread jumps at the rollover
+            assert equity > floor - 2  # one point of two lots
+            ended += equity <= floor
+    assert ended > 5
 
 
 def test_guards_stop_opening_but_not_closing():

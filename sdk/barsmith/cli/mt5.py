@@ -192,7 +192,7 @@ def run(
         mode = "Trading" if trade else "Dry run of"
         account = f"account {bridge.account[1]}, magic {strategy.magic}"
         note(f"{mode} {source.reference} on {terminal.symbol}, {account}.")
-        for caution in cautions(bridge.card, source.version):
+        for caution in cautions(source.version):
             note(caution)
         try:
             while True:

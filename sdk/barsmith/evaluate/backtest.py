@@ -14,7 +14,6 @@ import pandas as pd
 from barsmith.artifact.model import Model, load
 from barsmith.evaluate.baselines import Baselines
 from barsmith.evaluate.figures import Figures, figures_of
-from barsmith.evaluate.guards import idle_daily_loss
 from barsmith.evaluate.standing import Finding
 from barsmith.evaluate.trading import Record, decisions_of, trade
 from barsmith.evaluate.trials import Trial
@@ -114,8 +113,6 @@ class Backtest:
         if left_out := costs_left_out(self.model, market):
             options = " ".join(f"--{name} {value:g}" for name, value in left_out.items())
             notes.append(f"It was trained with higher costs than this test charges; add {options} to match.")
-        if idle := idle_daily_loss(market.bars.timeframe):
-            notes.append(idle)
         if self.record.equity.min() <= 0:
             notes.append(f"The account was ruined on {self.bars.index[self.bars['equity'] <= 0][0]}.")
         if (declined := declined_bars(self.record)) > OFTEN * len(market) and not self.deals.empty:

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from barsmith.artifact.model import Model
+from barsmith.market import feed
 from barsmith.market.market import Market
 from barsmith.signature import ACCOUNT_COLUMNS, ORDER_COLUMNS, Outputs
 from barsmith.sim.simulator import Simulator
@@ -82,6 +83,8 @@ def trade(market: Market, decide: Decide) -> Record:
 
 def decisions_of(model: Model, market: Market) -> Decide:
     """Encodes each window once, many at a time, and leaves only the account half in the loop."""
+    first = max(market.first, model.card.window)
+    faulty = feed.faulty(market.bars, first, model.card.window, model.card.sizing)
 
     @lru_cache(maxsize=1)
     def encoded(start: int) -> Array:
@@ -90,6 +93,9 @@ def decisions_of(model: Model, market: Market) -> Decide:
     def decide(bar: int, accounts: Array, limits: Array) -> Outputs:
         row = (bar - market.first) % BARS_A_CHUNK
         states = encoded(bar - row)[row : row + len(accounts)]
-        return model.act(states, np.arange(len(states)), accounts[: len(states)], limits[: len(states)])
+        count = len(states)
+        outputs = model.act(states, np.arange(count), accounts[:count], limits[:count])
+        feed.without_opening(outputs.orders, accounts[:count], faulty[bar - first :][:count])
+        return outputs
 
     return decide

@@ -41,7 +41,8 @@ class Arena:
     """Episodes in lockstep. A *row* counts bars from `origin`, as in the session's tables."""
 
     def __init__(self, market: Market, sizing: Sizing, scales: Tensor, origin: int) -> None:
-        self.simulator, self.sizing, self.scales, self.origin = Simulator(market), sizing, scales, origin
+        self.simulator = Simulator(market, sizing=sizing.config)
+        self.sizing, self.scales, self.origin = sizing, scales, origin
         self.first_row, self.stop_row = market.first - origin, len(market.bars) - origin
 
     def reset(self, rows: ArrayLike) -> None:

@@ -16,8 +16,7 @@ from barsmith.metatrader.orders import Orders
 from barsmith.metatrader.sources import Source
 from barsmith.metatrader.strategy import Strategy
 from barsmith.metatrader.terminal import Terminal, TerminalError
-from barsmith.sim.orders import BUY, SELL, TINY, net_lots, plan_side
-from barsmith.sim.records import MAX_POSITIONS
+from barsmith.sim.orders import BUY, MAX_POSITIONS, SELL, TINY, net_lots, plan_side
 
 IDLE_SECONDS, LONGEST_PAUSE, DESCRIBE_SECONDS = 5, 60, 60
 CLOCK_TOLERANCE = 15 * MINUTE

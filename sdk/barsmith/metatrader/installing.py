@@ -19,7 +19,7 @@ from barsmith.market.clocks import BROKER, FIRST_DAY, LAST_DAY, UTC, Clock
 from barsmith.market.timeframes import DAY, HOUR, MINUTE
 from barsmith.metatrader.strategy import Strategy, cautions
 from barsmith.metatrader.terminal import period_name
-from barsmith.sim.records import MAX_POSITIONS
+from barsmith.sim.orders import MAX_POSITIONS
 from barsmith.storage import checked_name, write_atomically
 
 SOURCES = Path(__file__).with_name("MQL5")
@@ -120,7 +120,7 @@ def install(
         follows,
         clock.name,
         strategy.magic,
-        cautions(card, version),
+        cautions(version),
         tuple(steps),
     )
 

@@ -5,15 +5,12 @@ from typing import Any, Self
 
 from pydantic import Field
 
-from barsmith.artifact.manifest import Card
 from barsmith.artifact.registry import Version
 from barsmith.config import Config
-from barsmith.evaluate.guards import idle_daily_loss
 from barsmith.evaluate.standing import caution
 from barsmith.market.costs import Costs
 from barsmith.market.symbols import Symbol
 from barsmith.market.terms import Terms
-from barsmith.market.timeframes import timeframe_seconds
 
 GUARDS = ("max_lots", "max_spread", "daily_loss", "min_support")
 
@@ -37,6 +34,6 @@ class Strategy(Config):
         return Costs(symbol, self.guards).rollover_spread if stated is None else stated
 
 
-def cautions(card: Card, version: Version | None) -> tuple[str, ...]:
+def cautions(version: Version | None) -> tuple[str, ...]:
     """What to know before this model trades. `version` is None unless it is in this machine's registry."""
-    return tuple(filter(None, [caution(version), idle_daily_loss(timeframe_seconds(card.timeframe))]))
+    return tuple(filter(None, [caution(version)]))

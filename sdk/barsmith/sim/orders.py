@@ -1,4 +1,4 @@
-"""From a target to orders. The EA's MQL5 is the only copy of this function, and is tested against it."""
+"""From a target to a bar's orders, for the simulator and the bridge. The EA's MQL5 is the only copy."""
 
 import math
 
@@ -6,22 +6,47 @@ from numba import njit
 
 BUY, SELL = 0, 1
 TINY = 1e-6  # of a point or a lot step: absorbs the error of binary fractions
+MAX_POSITIONS = 32
+"""On one side of a hedging account. A full side is not added to."""
+
+Triple = tuple[float, float, float]
+Limits = tuple[float, float, float, float, float]
+
+
+@njit(cache=True, inline="always")
+def plan_bar(
+    targets: tuple[Triple, Triple],
+    held: tuple[Triple, Triple],
+    positions: tuple[int, int],
+    netted: bool,
+    bid: float,
+    ask: float,
+    most: float,
+    limits: Limits,
+) -> tuple[Triple, Triple]:
+    """`plan_side` for the buy side and the sell side. `positions` counts each side's open positions.
+
+    `netted` is for an account that cannot hold both sides at once. A side may grow to `most` lots: what
+    the margin allows, which opposite positions share, or 0 when a guard forbids opening.
+    """
+    buy, sell = targets
+    buy_lots, sell_lots = net_lots(buy[0], sell[0]) if netted else (buy[0], sell[0])
+    buy_room = most - held[0][0] if positions[0] < MAX_POSITIONS else 0.0
+    sell_room = most - held[1][0] if positions[1] < MAX_POSITIONS else 0.0
+    return (
+        plan_side(BUY, (buy_lots, buy[1], buy[2]), held[0], bid, ask, buy_room, limits),
+        plan_side(SELL, (sell_lots, sell[1], sell[2]), held[1], bid, ask, sell_room, limits),
+    )
 
 
 @njit(cache=True, inline="always")
 def plan_side(
-    side: int,
-    target: tuple[float, float, float],
-    held: tuple[float, float, float],
-    bid: float,
-    ask: float,
-    room: float,
-    limits: tuple[float, float, float, float, float],
-) -> tuple[float, float, float]:
+    side: int, target: Triple, held: Triple, bid: float, ask: float, room: float, limits: Limits
+) -> Triple:
     """The lots to add (or, if negative, close) on one side, and that side's take-profit and stop-loss.
 
     `target` is lots, take-profit distance and stop-loss distance; `held` is lots and the two prices.
-    `room` is the most that may be added: what margin allows, or 0 when a guard forbids opening.
+    `room` is the most that may be added.
     `limits` is point, min lot, max lot, lot step and stops level.
     """
     lots, take_distance, stop_distance = target

@@ -9,9 +9,8 @@ from barsmith.market import rollover
 from barsmith.market.clocks import BROKER
 from barsmith.market.market import Market
 from barsmith.market.timeframes import DAY
+from barsmith.sim.orders import MAX_POSITIONS
 
-MAX_POSITIONS = 32
-"""On one side of a hedging account. A full side is not added to."""
 SIGNAL, STOP_LOSS, TAKE_PROFIT, STOP_OUT, DAILY_LOSS, END = range(6)
 REASONS = ("signal", "stop_loss", "take_profit", "stop_out", "daily_loss", "end")
 
@@ -21,14 +20,14 @@ def _record(floats: str = "", integers: str = "", *others: Any) -> np.dtype[np.v
     return np.dtype([*fields, *others], align=True)
 
 
-BAR = _record("open high low close spread stop_spread rate", "time day hold", ("swap", "f8", 2))
+BAR = _record("open high low close spread stop_spread rate", "time day hold faulty", ("swap", "f8", 2))
 RULES = _record(
     "point contract_size min_lot max_lot lot_step stops_level commission slippage leverage stop_out "
     "max_spread daily_loss min_support",
     "hedging by_own_price",
 )
 ACCOUNT = _record(
-    "balance day_equity",
+    "balance day_floor",
     "bar day stopped opened deals",
     *[(name, "f8", 2) for name in ("held", "take", "stop")],
     ("count", "i8", 2),
@@ -53,6 +52,7 @@ def tape(market: Market) -> NDArray[np.void]:
     rows["time"] = bars.times
     rows["day"] = bars.clock.convert(bars.times, BROKER) // DAY
     rows["hold"] = rollover.must_hold(bars.times, bars.clock, bars.timeframe)
+    rows["faulty"] = False
     return rows
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from barsmith.errors import InputError
+from barsmith.market import feed
 from barsmith.market.market import Market
 from barsmith.signature import ORDER_COLUMNS, SIDES, flat_account
 from barsmith.sim import records
@@ -17,9 +18,12 @@ from barsmith.sim.steps import replay_all, step_all, step_along, step_through_ro
 if TYPE_CHECKING:
     import pandas as pd
 
+    from barsmith.policy.settings import SizingConfig
+
 Array = NDArray[np.float64]
 MOST_DEALS_A_BAR = 6  # on average: each side opens once, closes that later, and closes a part
 STEPS_A_TASK = 50_000
+USUAL_WINDOW = 256
 NOT_FINITE = "The strategy gave an order that is not a finite number."
 NO_LOG = np.empty(0, records.DEAL)
 
@@ -28,11 +32,22 @@ class Simulator:
     """Each account waits at the open of its own bar, having seen only the bars before it.
 
     `accounts` and `limits` are what the artifact takes; `step` takes the orders that it gives.
+    Given the `sizing` of those orders, it opens nothing on a faulty feed, as an exported model does.
     """
 
-    def __init__(self, market: Market, starts: ArrayLike | None = None, *, log: bool = False) -> None:
+    def __init__(
+        self,
+        market: Market,
+        starts: ArrayLike | None = None,
+        *,
+        log: bool = False,
+        sizing: "SizingConfig | None" = None,
+    ) -> None:
         self.market = market
         self._tape, self._rules = records.tape(market), records.rules(market)
+        if sizing:
+            window = min(market.first, USUAL_WINDOW)
+            self._tape["faulty"][market.first :] = feed.faulty(market.bars, market.first, window, sizing)
         self._logging, self._decisions = log, np.flatnonzero(self._tape["hold"] == 0)
         self._limits = market.limits()
         self._tick_values = self._tape["rate"] * market.symbol.point * market.symbol.contract_size

@@ -14,8 +14,8 @@ from barsmith.sim.ledger import (
     open_lots,
     price_value,
 )
-from barsmith.sim.orders import BUY, SELL, TINY, net_lots, plan_side
-from barsmith.sim.records import DAILY_LOSS, END, MAX_POSITIONS, SIGNAL, STOP_LOSS, STOP_OUT, TAKE_PROFIT
+from barsmith.sim.orders import BUY, SELL, TINY, plan_bar
+from barsmith.sim.records import DAILY_LOSS, END, SIGNAL, STOP_LOSS, STOP_OUT, TAKE_PROFIT
 
 
 @compiled
@@ -25,7 +25,7 @@ def step(account: Record, rules: Record, tape: Any, orders: Any, support: float,
     _trade(account, rules, bar, orders, support, log)
     _move(account, rules, bar, bar.low, bar.high, bar.stop_spread, False, log)
     if account.bar + 1 == len(tape):
-        _close_all(account, rules, bar, bar.close, END, log)
+        _close_all(account, rules, bar, bar.close, bar.spread, END, log)
     at_close = equity(account, rules, bar, bar.close, bar.spread)
     account.bar += 1
     if account.bar < len(tape):
@@ -41,27 +41,32 @@ def _trade(account: Record, rules: Record, bar: Record, orders: Any, support: fl
     bid, ask = bar.open, bar.open + bar.spread
     worth = equity(account, rules, bar, bid, bar.spread)
     if account.day != bar.day:
-        account.day, account.day_equity, account.stopped = bar.day, worth, False
+        account.day, account.day_floor, account.stopped = bar.day, worth * (1 - rules.daily_loss), False
+    if account.stopped or worth <= account.day_floor:
+        _end_day(account, rules, bar, bid, bar.spread, log)
+        return
     if bar.hold:
         return
-    if account.stopped or worth <= account.day_equity * (1 - rules.daily_loss):
-        account.stopped = True
-        _close_all(account, rules, bar, bid, DAILY_LOSS, log)
-        return
 
-    lots = (orders[0], orders[3]) if rules.hedging else net_lots(orders[0], orders[3])
-    may_open = support >= rules.min_support and bar.spread <= rules.max_spread + TINY * rules.point
-    affordable = worth / margin_per_lot(rules, bar)  # opposite positions share their margin
-    limits = (rules.point, rules.min_lot, rules.max_lot, rules.lot_step, rules.stops_level)
-    first = BUY if lots[BUY] < account.held[BUY] else SELL  # close before opening
+    narrow = bar.spread <= rules.max_spread + TINY * rules.point
+    may_open = support >= rules.min_support and narrow and not bar.faulty
+    buy, sell = plan_bar(
+        ((orders[0], orders[1], orders[2]), (orders[3], orders[4], orders[5])),
+        (
+            (account.held[BUY], account.take[BUY], account.stop[BUY]),
+            (account.held[SELL], account.take[SELL], account.stop[SELL]),
+        ),
+        (account.count[BUY], account.count[SELL]),
+        not rules.hedging,
+        bid,
+        ask,
+        worth / margin_per_lot(rules, bar) if may_open else 0.0,
+        (rules.point, rules.min_lot, rules.max_lot, rules.lot_step, rules.stops_level),
+    )
+    buying, selling = ask + rules.slippage, bid - rules.slippage
+    first = BUY if buy[0] < 0 else SELL  # close before opening
     for side in (first, 1 - first):
-        if lots[side] == 0 and account.count[side] == 0:
-            continue
-        room = affordable - account.held[side] if may_open and account.count[side] < MAX_POSITIONS else 0.0
-        target = (lots[side], orders[3 * side + 1], orders[3 * side + 2])
-        held = (account.held[side], account.take[side], account.stop[side])
-        change, take, stop = plan_side(side, target, held, bid, ask, room, limits)
-        buying, selling = ask + rules.slippage, bid - rules.slippage
+        change, take, stop = buy if side == BUY else sell
         if change > 0:
             open_lots(account, rules, bar, side, change, buying if side == BUY else selling, log)
         elif change < 0:
@@ -85,7 +90,14 @@ def _move(
             worst = stop
         lots, net = account.held[side], account.held[side] - account.held[1 - side]
         floor = rules.stop_out * lots * margin_per_lot(rules, bar)
-        short_of = floor - equity(account, rules, bar, worst - offset, spread) if net > 0 else -1.0
+        worth = equity(account, rules, bar, worst - offset, spread) if net >= 0 else math.inf
+        if worth <= account.day_floor and not gap and (floor <= account.day_floor or net == 0):
+            bid = _bid_at_daily_loss(account, rules, bar, worst - offset, spread)
+            if stopped and abs(bid + offset - worst) <= near:  # the broker's stop is the quicker
+                close_lots(account, rules, bar, side, lots, worst - sign * rules.slippage, STOP_LOSS, log)
+            _end_day(account, rules, bar, bid, spread, log)
+            return
+        short_of = floor - worth if net > 0 else -1.0
         if short_of >= 0 and not (stopped and gap):
             # Back along the move to where the margin level was reached, but no further than the open.
             back = min(
@@ -100,9 +112,31 @@ def _move(
 
 
 @compiled
-def _close_all(account: Record, rules: Record, bar: Record, bid: float, reason: int, log: Any) -> None:
+def _bid_at_daily_loss(account: Record, rules: Record, bar: Record, worst: float, spread: float) -> float:
+    """The first bid, in whole points from the open to `worst`, at which the day's loss reaches its limit."""
+    point = math.copysign(rules.point, worst - bar.open)
+    safe, reached = -1, math.ceil((worst - bar.open) / point - TINY)
+    while reached - safe > 1:
+        middle = (safe + reached) // 2
+        if equity(account, rules, bar, bar.open + middle * point, spread) <= account.day_floor:
+            reached, worst = middle, bar.open + middle * point
+        else:
+            safe = middle
+    return worst
+
+
+@compiled
+def _end_day(account: Record, rules: Record, bar: Record, bid: float, spread: float, log: Any) -> None:
+    account.stopped = True
+    _close_all(account, rules, bar, bid, spread, DAILY_LOSS, log)
+
+
+@compiled
+def _close_all(
+    account: Record, rules: Record, bar: Record, bid: float, spread: float, reason: int, log: Any
+) -> None:
     close_lots(account, rules, bar, BUY, account.held[BUY], bid - rules.slippage, reason, log)
-    close_lots(account, rules, bar, SELL, account.held[SELL], bid + bar.spread + rules.slippage, reason, log)
+    close_lots(account, rules, bar, SELL, account.held[SELL], bid + spread + rules.slippage, reason, log)
 
 
 @compiled
