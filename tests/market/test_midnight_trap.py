@@ -1,5 +1,6 @@
 """Bid bars dip at the rollover and recover. No rule that knows only the hour may profit from that."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 from barsmith import open_market, read_bars
 from barsmith.market.clocks import UTC, clock
+from barsmith.market.rollover import must_hold
 from barsmith.sim import Simulator
 
 STOPS = [
@@ -51,5 +53,17 @@ def test_no_clock_rule_profits(shared, symbol, variant):
 
 def test_the_trap_is_there_when_the_rollover_is_misplaced(shared):
     bars = read_bars(shared / "data/bars/GBPUSD_H1_2021_2025_mt5.csv.gz")
-    bars.attrs["clock"] = "UTC-6"
-    assert best_clock_rule(open_market(bars, deposit=1e7, spread=10), bars.index.hour.to_numpy()) > 3
+    market = open_market(bars, deposit=1e7, spread=10)
+    misplaced = replace(market, bars=replace(market.bars, clock=clock("UTC-6")))
+    assert best_clock_rule(misplaced, bars.index.hour.to_numpy()) > 3
+
+
+@pytest.mark.parametrize("timezone", ["UTC", "UTC-6", "UTC+3", "NY"])
+def test_no_clock_rule_profits_on_a_wrong_clock(shared, timezone):
+    path = shared / "data/bars/GBPUSD_H1_2021_2025_mt5.csv.gz"
+    market = open_market(path, deposit=1e7, spread=10, timezone=timezone)
+    right = open_market(path).bars
+    rollover = must_hold(right.times, right.clock, 3600)
+    assert must_hold(market.bars.times, market.bars.clock, 3600)[rollover].mean() > 0.995
+    assert best_clock_rule(market, market.bars.times // 3600 % 24) < 1
+    assert "pass --timezone Europe/Athens" in market.doubts[0]

@@ -99,14 +99,15 @@ def test_stated_offsets(save, zone, name):
     assert read_bars(path).attrs["clock"] == name
     assert read_bars(path, timezone=zone).attrs["clock"] == zone
     assert read_bars(bars.tz_localize(zone)).attrs["clock"] == zone
-    assert "states its clock" in refusal(path, timezone="NY+7")
-    assert "states its clock" in refusal(read_bars(path), timezone="NY+7")
+    assert "which its weeks confirm" in refusal(path, timezone="NY+7")
+    assert "which its weeks confirm" in refusal(read_bars(path), timezone="NY+7")
 
 
 def test_a_clock_stated_in_the_header(save):
     path = save(market(periods=50).rename_axis("Gmt time").to_csv())
     assert read_bars(path).attrs["clock"] == "UTC"
-    assert "states its clock as UTC, not NY+7" in refusal(path, timezone="NY+7")
+    overruled = read_bars(path, timezone="NY+7")
+    assert overruled.attrs["clock"] == "NY+7" and "though the source states UTC" in notes(overruled)
 
 
 def test_a_zone_named_after_each_time():

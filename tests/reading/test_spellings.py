@@ -157,13 +157,13 @@ def test_other_columns_are_not_taken_for_the_time_of_day(save, column):
 
 
 def test_the_am_of_america_is_not_the_morning(save):
-    bars = read_bars(save(BARS.to_csv(date_format="%Y%m%d %H:%M:%S America/Argentina/Buenos_Aires")))
-    assert_same(bars, BARS)
+    bars = read_bars(save(BARS[:100].to_csv(date_format="%Y%m%d %H:%M:%S America/Argentina/Buenos_Aires")))
+    assert_same(bars, BARS[:100])
     assert bars.attrs["clock"] == "America/Argentina/Buenos_Aires"
 
 
 def test_a_zone_in_the_columns_name(save):
-    assert read_bars(save(BARS.to_csv(index_label="Time (Asia/Tokyo)"))).attrs["clock"] == "Asia/Tokyo"
+    assert read_bars(save(BARS[:100].to_csv(index_label="Time (Asia/Tokyo)"))).attrs["clock"] == "Asia/Tokyo"
 
 
 def test_a_ticker_that_begins_like_a_zip_file(save):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from barsmith.errors import InputError
 from barsmith.market.clocks import Clock, Times, clock
 from barsmith.market.timeframes import timeframe_seconds
+from barsmith.market.weeks import Weeks
 from barsmith.signature import BAR_COLUMNS
 
 if TYPE_CHECKING:
@@ -39,12 +40,14 @@ class Bars:
             )
         if not frame.attrs["timeframe"] or frame.attrs["timeframe"].lower().startswith("tick"):
             raise InputError(f"{source} holds no bars of a known length: pass --timeframe, such as H1.")
+        times = frame.index.to_numpy("datetime64[s]").astype(np.int64)
+        named, timeframe = clock(frame.attrs["clock"]), timeframe_seconds(frame.attrs["timeframe"])
         return cls(
             np.ascontiguousarray(frame[list(BAR_COLUMNS)].to_numpy(np.float64)),
-            frame.index.to_numpy("datetime64[s]").astype(np.int64),
+            times,
             frame["spread"].to_numpy(np.float64),
-            clock(frame.attrs["clock"]),
-            timeframe_seconds(frame.attrs["timeframe"]),
+            replace(named, slips=Weeks.of(times, timeframe).slips(named)),
+            timeframe,
             source,
         )
 

@@ -2,9 +2,10 @@
 
 import re
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache, lru_cache
+from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
@@ -18,6 +19,14 @@ SHIFTED_ZONE = re.compile(r"(?P<zone>UTC|GMT|NY)(?:(?P<sign>[+-])(?P<hours>\d\d?
 FIRST_DAY, LAST_DAY = 0, 47482  # 1970 to 2100; the offsets at either end hold beyond it
 
 
+class Slip(NamedTuple):
+    """From `start` until `end`, a file's weeks open and close `late` seconds later than on its clock."""
+
+    start: int
+    end: int
+    late: int
+
+
 @dataclass(frozen=True)
 class Clock:
     """A time zone, optionally shifted: `UTC`, `UTC+2`, `Europe/Athens`, or `NY+7` as most brokers use."""
@@ -25,6 +34,8 @@ class Clock:
     name: str
     zone: str
     shift: int = 0
+    slips: tuple[Slip, ...] = field(default=(), compare=False)
+    """Where a file's weeks show another rollover than this clock's. Both are guarded there."""
 
     def __str__(self) -> str:
         return self.name

@@ -12,16 +12,26 @@ from barsmith.market.timeframes import DAY, HOUR, MINUTE
 BEFORE, AFTER = 15 * MINUTE, 2 * HOUR  # from 23:45 to 02:00 on the broker's clock
 
 
-def _since_it_began(times: Times, clock: Clock) -> Times:
-    return (clock.convert(times, BROKER) + BEFORE) % DAY
+def _meets_rollover(times: Times, clock: Clock, length: int) -> NDArray[np.bool_]:
+    """Whether any of the `length` seconds from each time lies in the rollover."""
+
+    def meets(starts: Times) -> NDArray[np.bool_]:
+        since_it_began = (clock.convert(starts, BROKER) + BEFORE) % DAY
+        return (since_it_began < BEFORE + AFTER) | (since_it_began + length > DAY)
+
+    met = meets(times)
+    for start, end, late in clock.slips:
+        slipped = (start <= times) & (times < end)
+        met[slipped] |= meets(times[slipped] - late)
+    return met
 
 
 def opens_in_rollover(times: Times, clock: Clock) -> NDArray[np.bool_]:
-    return _since_it_began(times, clock) < BEFORE + AFTER
+    return _meets_rollover(times, clock, 0)
 
 
 def touches_rollover(times: Times, clock: Clock, timeframe: int) -> NDArray[np.bool_]:
-    return opens_in_rollover(times, clock) | (_since_it_began(times, clock) + timeframe > DAY)
+    return _meets_rollover(times, clock, timeframe)
 
 
 def must_hold(times: Times, clock: Clock, timeframe: int) -> NDArray[np.bool_]:

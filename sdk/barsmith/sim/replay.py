@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from barsmith.errors import InputError
 from barsmith.market.clocks import Clock, Times, clock, iso
 from barsmith.market.market import Market
-from barsmith.market.reading.weeks import BROKERS, OTHERS
 from barsmith.market.symbols import same_symbol
 from barsmith.market.timeframes import HOUR
+from barsmith.market.weeks import BROKERS, OTHERS
 from barsmith.sim.histories import STILL_OPEN, read_trades
 from barsmith.sim.settings import HistoryConfig
 from barsmith.sim.sources import Array, Source, with_sizes

@@ -10,9 +10,9 @@ from barsmith.market.clocks import clock
 from barsmith.market.reading.repairs import usual_step
 from barsmith.market.reading.rows import Rows
 from barsmith.market.reading.table import counted
-from barsmith.market.reading.weeks import Weeks
-from barsmith.market.reading.zones import apply_offsets
+from barsmith.market.reading.zones import apply_offsets, drop_false_label
 from barsmith.market.timeframes import HOUR, timeframe_name
+from barsmith.market.weeks import Weeks
 
 
 def join(parts: Sequence[Rows]) -> Rows:
@@ -26,8 +26,10 @@ def join(parts: Sequence[Rows]) -> Rows:
         np.concatenate([part.micros for part in parts]),
         {role: np.concatenate([part.values[role] for part in parts]) for role in parts[0].values},
         zone=next((part.zone for part in parts if part.zone), None),
+        converted=any(part.converted for part in parts),
         probably_utc=all(part.probably_utc for part in parts),
         skipped=sum(part.skipped for part in parts),
+        doubts=[doubt for part in parts for doubt in part.doubts],
     )
     for note in dict.fromkeys(note for part in parts for note in part.notes):
         holders = [part.source for part in parts if note in part.notes]
@@ -59,7 +61,8 @@ def _check_alike(parts: Sequence[Rows]) -> None:
         if part.ticks or len(times) > 2:
             bar = 1 if part.ticks else usual_step(times)
             kinds.setdefault("ticks" if part.ticks else f"{timeframe_name(bar)} bars", part.source)
-            if found := clock(part.zone) if part.zone else Weeks.of(times, bar).best():
+            drop_false_label(part, weeks := Weeks.of(times, bar))
+            if found := clock(part.zone) if part.zone else weeks.best():
                 clocks.append((part, found))
         elif any(other.ticks for other in parts):
             kinds.setdefault("bars", part.source)

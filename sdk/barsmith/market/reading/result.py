@@ -1,5 +1,7 @@
 """The DataFrame that `read_bars` returns, and knowing one again."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -10,9 +12,12 @@ from barsmith.market.reading.history import History, assemble
 from barsmith.market.reading.repairs import usual_step
 from barsmith.market.reading.rows import read_rows
 from barsmith.market.reading.table import PRICES, Hints
+from barsmith.market.reading.zones import is_ruled_out
 from barsmith.market.timeframes import timeframe_name, timeframe_seconds
+from barsmith.market.weeks import Weeks
 
 COLUMNS = [*PRICES, "volume", "spread"]
+ABOUT_THE_CLOCK = "The clock"
 
 
 def to_frame(history: History) -> pd.DataFrame:
@@ -56,20 +61,27 @@ def is_ready(bars: pd.DataFrame, timezone: str | None, timeframe: str | None) ->
     inside = (lows > 0) & (lows <= opens) & (lows <= closes) & (opens <= highs) & (closes <= highs)
     finite = all(column.min() >= 0 and column.max() < np.inf for column in (highs, volume, spread))
     spaced = (times[1:] > times[:-1]).all() and (len(times) < 3 or usual_step(times) == bar)
-    return bool(inside.all() and finite and spaced)
+    return bool(inside.all() and finite and spaced) and _clock_is_checked(bars.attrs, Weeks.of(times, bar))
+
+
+def _clock_is_checked(known: dict[Any, Any], weeks: Weeks) -> bool:
+    """A program may have moved the index, or changed the clock in `attrs`."""
+    if not known["clock"] or any(doubt.startswith(ABOUT_THE_CLOCK) for doubt in known.get("doubts", ())):
+        return True
+    return not is_ruled_out(weeks, clock(known["clock"]), known.get("clock_from"))
 
 
 def read_again(bars: pd.DataFrame, given: Clock | None, length: int | None) -> History:
     """A frame that was read before keeps its name, clock and notes, however it was cut or changed."""
     known = bars.attrs
     rows = read_rows(frame_table(known["source"], bars, Hints()), Hints())
-    if known.get("clock_from") == "stated":
-        rows.zone = known["clock"]
-    inherited = clock(known["clock"]) if known["clock"] and not given else None
+    stated = known.get("clock_from") == "stated"
+    rows.zone = known["clock"] if stated else None
+    inherited = clock(known["clock"]) if known["clock"] and not (given or stated) else None
     history = assemble([rows], given or inherited, length)
     if inherited:
         history.clock_from = known.get("clock_from")
-    earlier = [note for note in known["notes"] if inherited or not note.startswith("The clock")]
-    rows.notes = list(dict.fromkeys(earlier + rows.notes))
-    rows.doubts = list(dict.fromkeys([*known.get("doubts", ()), *rows.doubts]))
+    for lines, earlier in ((rows.notes, known["notes"]), (rows.doubts, known.get("doubts", ()))):
+        kept = [line for line in earlier if not (given and line.startswith(ABOUT_THE_CLOCK))]
+        lines[:] = dict.fromkeys(kept + lines)
     return history

@@ -29,7 +29,10 @@ class Rows:
     offsets: Times | None = None
     zone: str | None = None
     """The clock that the source names."""
+    converted: bool = False
+    """The times were moved to UTC."""
     probably_utc: bool = False
+    from_metatrader: bool = False
     skipped: int = 0
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
@@ -75,7 +78,7 @@ def read_rows(table: Table, hints: Hints) -> Rows:
     # The MetaTrader5 package counts from 1970 on the server's clock; everyone else does so in UTC.
     metatrader = "ticks" in values or {"time_msc", "flags"} & {name.lower() for name in table.layout.names}
     rows = Rows(table.source, stamps.micros, values, stamps.offsets, stamps.zone)
-    rows.probably_utc = stamps.since_1970 and not metatrader
+    rows.probably_utc, rows.from_metatrader = stamps.since_1970 and not metatrader, bool(metatrader)
     if skipped := len(used) - int(np.count_nonzero(used)):
         rows.keep(used)
         rows.skipped = skipped

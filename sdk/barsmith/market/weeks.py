@@ -8,11 +8,12 @@ in March and October when America has changed and Europe has not.
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from barsmith.market.clocks import BROKER, Clock, Times, clock
-from barsmith.market.reading.table import Floats
+from barsmith.market.clocks import BROKER, Clock, Slip, Times, clock
 from barsmith.market.timeframes import DAY, HOUR, MINUTE, WEEK
 
+Floats = NDArray[np.float64]
 BROKERS = ("NY+7", "Europe/Athens")
 OTHERS = ["UTC", "NY", "UTC+2", "UTC+3", "Europe/Berlin", "Europe/London", "America/Chicago"]
 OTHERS += ["America/Los_Angeles", "Australia/Sydney", "UTC+5:30"]
@@ -23,6 +24,8 @@ SLACK = 20 * MINUTE
 # the bars before their own Monday; none trades while the market is shut.
 SLIGHT, SHORT, SHUT = 0.2, 1.0, 3.0
 PAUSE_WEIGHT = 0.1
+YEAR_OF_WEEKS, A_RUN = 52, 4
+FOREVER = 2**62
 
 
 @dataclass
@@ -57,12 +60,21 @@ class Weeks:
     def part(self, which: slice | np.ndarray) -> "Weeks":
         return replace(self, lasts=self.lasts[which], firsts=self.firsts[which])
 
+    def latest(self) -> "Weeks":
+        """The last year, whose clock is the one that live bars will have."""
+        return self.part(self.lasts > self.lasts.max(initial=0) - YEAR_OF_WEEKS * WEEK)
+
     def misfit(self, candidate: Clock) -> Floats:
         """For each weekend and pause, 0 if on this clock it begins and ends when the market's does."""
+        closing, opening = self._misfits(candidate)
+        return closing + opening
+
+    def _misfits(self, candidate: Clock, delay: Times | int = 0) -> tuple[Floats, Floats]:
+        """Of the closings and of the openings, if the times are `delay` seconds late."""
         period = np.where(self.is_weekend, WEEK, DAY)
 
         def lateness(times: Times, due: int) -> Times:
-            return (candidate.convert(times, BROKER) - due + period // 2) % period - period // 2
+            return (candidate.convert(times, BROKER) - delay - due + period // 2) % period - period // 2
 
         slack = SLACK if self.bar < SLACK else 0
         last, first = lateness(self.lasts, SATURDAY), lateness(self.firsts, SATURDAY + 2 * DAY)
@@ -70,7 +82,7 @@ class Weeks:
         late = first - HOUR * self.opens_late
         at_midnight = (self.firsts % DAY <= HOUR * self.opens_late + SLACK) & (late <= 3 * HOUR + SLACK)
         tests = [first + self.bar <= -slack, late + self.bar <= -slack, (late > SLACK) & at_midnight]
-        return closing + np.select([*tests, late > SLACK], [SHUT, SHORT, SLIGHT, SHORT])
+        return closing, np.select([*tests, late > SLACK], [SHUT, SHORT, SLIGHT, SHORT])
 
     def score(self, candidate: Clock) -> float:
         return round(float(self.misfit(candidate) @ np.where(self.is_weekend, 1, PAUSE_WEIGHT)), 6)
@@ -99,13 +111,48 @@ class Weeks:
         shown = self.best(given.name) if self.weekends else None
         return shown if shown and self.score(given) - self.score(shown) > SHORT / 2 else None
 
-    def change(self, main: Clock) -> tuple[Clock, int, int] | None:
-        """Another clock that a long run of weeks follows, and from when until when."""
-        weeks = self.part(self.is_weekend)
-        # The run is the one in which weekends that fit badly most outnumber the others.
-        balance = np.r_[0, np.where(weeks.misfit(main) >= SHORT, 1, -1).cumsum()]
-        lead = balance - np.minimum.accumulate(balance)
-        end = int(lead.argmax())
-        run = weeks.part(slice(int(balance[: end + 1].argmin()), end))
-        other = run.contradicts(main) if lead[end] >= 8 else None
-        return (other, int(run.lasts[0]), int(run.firsts[-1])) if other else None
+    def slips(self, claimed: Clock) -> tuple[Slip, ...]:
+        """The runs of weeks that fit better on another clock than the claimed one."""
+        delays, _ = self._delays(claimed)
+        known = np.flatnonzero(~np.isnan(delays))
+        saturdays = np.r_[self.lasts[self.is_weekend], self.lasts.max(initial=0) + WEEK][known] + DAY
+        # A run takes in the weeks on either side of it that show nothing, such as holidays.
+        starts, ends = np.r_[-FOREVER, saturdays], np.r_[saturdays[1:] - WEEK, FOREVER]
+        slips = []
+        for delay in set(delays[known]) - {0}:
+            weeks = np.flatnonzero(delays[known] == delay)
+            for run in np.split(weeks, np.flatnonzero(np.diff(weeks) > A_RUN) + 1):
+                slips.append(Slip(int(starts[run[0]]), int(ends[run[-1]]), int(delay)))
+        return tuple(sorted(slips))
+
+    def rules_out(self, claimed: Clock, tolerance: int = 0) -> bool:
+        """Whether over a quarter of the weeks trade while the market is shut, unless their times are moved.
+
+        A short week proves nothing, as a broker may trade less than the market.
+        """
+        delays, shut = self._delays(claimed)
+        return int(np.count_nonzero(shut & (np.abs(delays) > tolerance))) > max(1, self.weekends / 4)
+
+    def _delays(self, claimed: Clock) -> tuple[Floats, NDArray[np.bool_]]:
+        """How late each week is (NaN if that is not clear), and whether it trades while the market is shut.
+
+        A week ends at each weekend, and one more follows the last.
+        """
+        weekends = self.part(self.is_weekend)
+        step = HOUR if self.bar >= HOUR else HOUR // 2
+        options = np.array(sorted(range(-16 * HOUR, 16 * HOUR + 1, step), key=abs))
+        closing, opening = weekends._misfits(claimed, options[:, None])
+        whole = np.zeros(len(weekends.lasts) + 1, bool)
+        whole[1:-1] = weekends.lasts[1:] - weekends.firsts[:-1] < WEEK
+        opening[:, :-1] *= whole[1:-1]
+        misfit = np.pad(closing, ((0, 0), (0, 1))) + np.pad(opening, ((0, 0), (1, 0)))
+        best = misfit.argmin(0)
+        delays, least, shut = options[best], misfit.min(0), misfit[0] >= SHUT
+        clear = least < np.where(shut, SHUT, SHORT)
+        # Holidays and missing bars move single weeks. A wrong clock moves many, or several in a row.
+        moved, run = clear & (delays != 0), np.ones(A_RUN)
+        in_a_run = np.convolve(np.convolve(moved, run) == A_RUN, run, "valid") > 0
+        alike = np.bincount(best, moved, len(options))[best]
+        clear &= ~moved | in_a_run | (alike >= max(2, len(delays) / 25))
+        clear &= whole if (clear & whole).any() else moved  # one end of a week fits many clocks
+        return np.where(clear, delays, np.nan), shut
