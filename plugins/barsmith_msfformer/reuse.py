@@ -37,7 +37,7 @@ def saved_encoder(session: Session, config: EncoderConfig) -> dict[str, Tensor] 
         )
     weights = section(session.inherited if source is parent else session.build_on(source), STORED_AS)
     session.note(f"The encoder is that of {source}, so the bars which that version saw count as seen.")
-    if (clock := source.manifest.card.clock) != session.market.bars.clock.name:
+    if (clock := source.manifest.card.clock).lower() != session.market.bars.clock.name.lower():
         session.note(f"Its forecast follows the hours of {clock}, and these bars are on another clock.")
     return weights
 

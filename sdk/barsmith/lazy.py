@@ -7,6 +7,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from barsmith.dlls import explaining_dll_errors
+
 TYPED_IMPORT = re.compile(r"^    from (\S+) import (\w+) as \2$", re.MULTILINE)
 
 
@@ -18,6 +20,7 @@ def exports(package: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]
     def attribute(name: str) -> Any:
         if name not in homes:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(import_module(homes[name]), name)
+        with explaining_dll_errors():
+            return getattr(import_module(homes[name]), name)
 
     return attribute, lambda: sorted(homes), sorted(homes)

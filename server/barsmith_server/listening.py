@@ -35,10 +35,20 @@ def checked_address(settings: Settings) -> Settings:
             probe.bind(address)
             return settings.model_copy(update={"port": probe.getsockname()[1]})
     except OSError as error:
-        message = f"Cannot listen on {address_of(settings)}: {error.strerror}."
-        if error.errno == errno.EADDRINUSE:
-            message += " One `barsmith serve` answers for every model; if none runs, pass another --port."
-        raise InputError(message) from None
+        raise port_error(f"listen on {address_of(settings)}", error, "--port") from None
+
+
+def port_error(purpose: str, error: OSError, option: str) -> InputError:
+    advice = ""
+    if error.errno == errno.EADDRINUSE:
+        advice = f" One `barsmith serve` answers for every model; if none runs, pass another {option}."
+    elif error.errno == errno.EACCES:
+        advice = (
+            f" The port is reserved: pass another {option}, from 1024 to 49151. On Windows, Hyper-V, WSL and "
+            "Docker reserve ranges of ports, which `netsh interface ipv4 show excludedportrange "
+            "protocol=tcp` lists."
+        )
+    return InputError(f"Cannot {purpose}: {str(error.strerror).rstrip('.')}.{advice}")
 
 
 def address_of(settings: Settings) -> str:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Gauge, Histogram, start_http_server
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from barsmith.errors import InputError
+from barsmith_server.listening import port_error
 
 DECISIONS = Counter("barsmith_decisions", "Accounts answered.", ["model"])
 REFUSALS = Counter("barsmith_refusals", "Requests refused.", ["status"])
@@ -35,7 +35,7 @@ def exposed(host: str, port: int, workers_folder: str | None = None) -> Iterator
     try:
         http, _ = start_http_server(port, host, registry)
     except OSError as error:
-        raise InputError(f"Cannot serve metrics on {host}:{port}: {error.strerror}.") from None
+        raise port_error(f"serve metrics on {host}:{port}", error, "--metrics-port") from None
     try:
         yield http.server_port
     finally:

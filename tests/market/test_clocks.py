@@ -26,7 +26,17 @@ def test_the_broker_clock_follows_new_york_when_europe_has_not_changed_yet():
 
 
 @pytest.mark.parametrize(
-    ("typed", "name"), [("ny + 7", "NY+7"), ("GMT+02:00", "UTC+2"), ("utc+5:30", "UTC+5:30")]
+    ("typed", "name"),
+    [
+        ("ny + 7", "NY+7"),
+        ("GMT+02:00", "UTC+2"),
+        ("utc+5:30", "UTC+5:30"),
+        ("europe/athens", "Europe/Athens"),
+        ("AMERICA/NEW_YORK", "America/New_York"),
+        ("etc/gmt-2", "Etc/GMT-2"),
+        ("eet", "EET"),
+        ("Europe\\Athens ", "Europe/Athens"),
+    ],
 )
 def test_spellings(typed, name):
     assert clock(typed).name == name

@@ -99,7 +99,7 @@ def _until(day: str | date, market: Market) -> Period:
         ) from None
     assert last is not None
     next_day = datetime.combine(last.date() + timedelta(days=1), time(), UTC).timestamp()
-    return Period.of((0, int(market.bars.clock.to_utc(np.array([int(next_day)]))[0])))
+    return Period.up_to(int(market.bars.clock.to_utc(np.array([int(next_day)]))[0]))
 
 
 def _adapter_in(path: Path) -> type[Adapter]:

@@ -1,6 +1,6 @@
 """What is known about an artifact. The card travels inside the ONNX file; the manifest lies beside it."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import ValidationError
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 CARD_KEY = "barsmith"
 MANIFEST_FORMAT = 1
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)  # on Windows, `fromtimestamp` refuses anything earlier
+EARLIEST = datetime(1000, 1, 1, tzinfo=UTC)
 
 
 class Period(Config):
@@ -28,7 +30,16 @@ class Period(Config):
 
     @classmethod
     def of(cls, utc: tuple[int, int]) -> Self:
-        return cls(start=datetime.fromtimestamp(utc[0], UTC), end=datetime.fromtimestamp(utc[1], UTC))
+        start, end = (EPOCH + timedelta(seconds=int(time)) for time in utc)
+        return cls(start=start, end=end)
+
+    @classmethod
+    def up_to(cls, utc: int) -> Self:
+        return cls.of((int(EARLIEST.timestamp()), utc))
+
+    @property
+    def has_start(self) -> bool:
+        return self.start not in (EARLIEST, EPOCH)  # release 0.1.0 wrote the second for "all up to"
 
     def overlaps(self, other: "Period") -> bool:
         return self.start < other.end and other.start < self.end

@@ -8,11 +8,13 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any, TypeAlias
 
+from barsmith.dlls import explaining_dll_errors
 from barsmith.errors import CorruptError, DeviceError
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read at import
 
-import onnxruntime
+with explaining_dll_errors():
+    import onnxruntime
 
 onnxruntime.disable_telemetry_events()
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"

@@ -3,17 +3,27 @@
 import atexit
 import gc
 import io
+import os
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
 from barsmith.config import suggest
+from barsmith.dlls import explaining_dll_errors
 from barsmith.errors import BarsmithError
 from barsmith.plugins import catalog, find_command
 
 
 class Commands(click.Group):
+    def main(self, args: Sequence[str] | None = None, *others: Any, **options: Any) -> Any:
+        if args is None and os.name == "nt":
+            # Windows shells expand nothing. Wildcards stay, since click would make several words of
+            # `--bars EURUSD_*.csv`: the commands that take several files expand them.
+            args = [os.path.expandvars(os.path.expanduser(word)) for word in sys.argv[1:]]  # noqa: PTH111
+        return super().main(args, *others, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(catalog().parts("command"))
 
@@ -34,7 +44,8 @@ class Commands(click.Group):
             if isinstance(stream, io.TextIOWrapper):  # a Windows pipe cannot spell every file name
                 stream.reconfigure(errors="backslashreplace")
         try:
-            return super().invoke(ctx)
+            with explaining_dll_errors():
+                return super().invoke(ctx)
         except BarsmithError as error:
             raise click.ClickException(str(error)) from error
         except BrokenPipeError:

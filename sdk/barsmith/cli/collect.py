@@ -7,6 +7,7 @@ from barsmith.cli.datasets import out_option, report_dataset
 from barsmith.cli.market_options import market_options
 from barsmith.cli.output import json_option
 from barsmith.cli.recipe_options import parse_pairs, plugin_option
+from barsmith.cli.wildcards import expanded
 from barsmith.errors import InputError
 from barsmith.learn.recipe import nested
 from barsmith.plugins import catalog
@@ -37,7 +38,12 @@ class CollectCommand(click.Command):
 @out_option
 @click.option("--model", metavar="MODEL", help="The version that trades, or whose density steers the search.")
 @click.option(
-    "--history", "histories", multiple=True, metavar="FILE", help="A trade history; repeat for several."
+    "--history",
+    "histories",
+    multiple=True,
+    callback=expanded,
+    metavar="FILE",
+    help="A trade history; repeat for several.",
 )
 @click.option("--episodes", metavar="N", help="Default: enough to trade every bar ten times.")
 @market_options()

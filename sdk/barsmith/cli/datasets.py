@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from barsmith.cli.output import json_option, report, table
+from barsmith.cli.wildcards import expanded
 
 if TYPE_CHECKING:
     from barsmith.sim.dataset import Dataset
@@ -29,7 +30,7 @@ def inspect(file: str, as_json: bool) -> None:
 
 
 @command.command()
-@click.argument("files", nargs=-1, required=True)
+@click.argument("files", nargs=-1, required=True, callback=expanded)
 @out_option
 @json_option
 def merge(files: tuple[str, ...], out: str, as_json: bool) -> None:

@@ -10,6 +10,7 @@ import click
 
 from barsmith.cli.output import json_option, note, report, table
 from barsmith.errors import InputError
+from barsmith.storage import check_replaceable, matching
 
 if TYPE_CHECKING:
     from barsmith.evaluate.backtest import Backtest
@@ -26,10 +27,12 @@ def shows_result(command: Callable[..., "Backtest"]) -> Callable[..., None]:
     @json_option
     @wraps(command)
     def showing(page: Path | None, trades: Path | None, as_json: bool, **arguments: Any) -> None:
-        paths = [Path(file).resolve() for file in (*arguments["bars"], page, trades) if file]
-        for path in filter(None, (page, trades)):
-            if paths.count(path.resolve()) > 1:
+        read = [Path(file).resolve() for pattern in arguments["bars"] for file in matching(pattern)]
+        written = [file for file in (page, trades) if file]
+        for path in written:
+            if [*read, *map(Path.resolve, written)].count(path.resolve()) > 1:
                 raise InputError(f"Writing {path} would overwrite another file of this command.")
+            check_replaceable(path)
         result = command(**arguments)
         report(result.summary(), _text(result), as_json)
         for file, write in ((page, result.write_report), (trades, result.write_trades)):

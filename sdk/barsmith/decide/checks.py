@@ -39,8 +39,8 @@ def checked_clock(our_symbol: str, our_timeframe: str, symbol: str, timeframe: s
 
 def check_times(times: Times, timeframe: int) -> None:
     """[windows, bars], on the request's own clock: only conversion may repeat an hour."""
-    if times.min() < 0 or times.max() > LAST_DAY * DAY:
-        raise InputError("The bars' times must be seconds since 1970, and before the year 2100.")
+    if times.min() < -LAST_DAY * DAY or times.max() > LAST_DAY * DAY:
+        raise InputError("The bars' times must be seconds since 1970, within the years 1840 to 2100.")
     steps = times[:, 1:] - times[:, :-1]
     if steps.size and steps.min() <= 0:
         if steps.max() < 0:

@@ -60,7 +60,7 @@ class Trial(Stored):
 
     def rivals(self) -> Iterator["Trial"]:
         """The trials on record that were scored on any of these bars."""
-        for path in _folder().glob("[0-9]*_[0-9]*_*[0-9a-f].json"):
+        for path in _folder().glob("[-0-9]*_[-0-9]*_*[0-9a-f].json"):
             if self._share(*map(int, path.name.split("_")[:2])) > 0:
                 other = Trial.read(path.read_bytes(), f"The trial {path}")
                 if self._same_market(other):

@@ -20,6 +20,7 @@ from torch import Tensor
 
 from barsmith.errors import CorruptError, InputError, NotFoundError
 from barsmith.learn.recipe import Recipe, flattened
+from barsmith.market.clocks import clock
 from barsmith.market.market import Market
 from barsmith.storage import (
     RUN_FILE,
@@ -99,8 +100,8 @@ def open_run(
 ) -> Iterator[Run]:
     """`sources` says where the bars and plugin files are, so that the run can be exported later."""
     ours = identity(recipe, market)
-    key = sha256(json.dumps(ours, sort_keys=True).encode())[:12]
-    alike = [folder for folder in runs_of(name) if folder.name.startswith(key)]
+    key = _key(ours)
+    alike = [folder for folder in runs_of(name) if _key_of(folder) == key] if resume else []
     if resume and not alike:
         raise _nothing_to_resume(name, ours)
     # A forgotten --resume starts beside the old run, and the next --resume takes whichever got further.
@@ -124,6 +125,19 @@ def open_run(
         if not any(folder.glob("*.safetensors")):
             discard(folder)
         raise
+
+
+def _key(identity: dict[str, Any]) -> str:
+    return sha256(json.dumps(identity, sort_keys=True).encode())[:12]
+
+
+def _key_of(folder: Path) -> str:
+    """Not always the one in its name: on Windows, release 0.1.0 kept a time zone as it was typed."""
+    try:
+        theirs = describe(folder)["identity"]
+    except CorruptError:
+        return folder.name.partition("-")[0]
+    return _key(theirs | {"clock": clock(theirs["clock"]).name})
 
 
 def _steps_taken(folder: Path) -> int:

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache, lru_cache
+from importlib.resources import files
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -67,12 +68,19 @@ def clock(name: str) -> Clock:
             label = f"{found['sign']}{hours}{f':{minutes:02}' if minutes else ''}" if shift else ""
             return Clock(base + label, zone, shift)
     try:
-        return Clock(name, ZoneInfo(name).key)
+        zone = _zone_names().get(name.replace("\\", "/").strip(" .").lower(), name)
+        return Clock(zone, ZoneInfo(zone).key)
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise InputError(
             f"Unknown time zone {name!r}: use NY+7 (most MetaTrader brokers), UTC, UTC+2 "
             "or a name such as Europe/Athens."
         ) from None
+
+
+@cache
+def _zone_names() -> dict[str, str]:
+    """By their lower case. Windows finds a zone's file under any spelling, and Linux under only one."""
+    return {name.lower(): name for name in files("tzdata").joinpath("zones").read_text("utf-8").split()}
 
 
 @cache

@@ -46,7 +46,7 @@ def show(model: str, as_json: bool) -> None:
     card = manifest.card
     on = clock(card.clock)
     seen = [
-        f"{typed(each.start, on) if each.start.timestamp() else 'all up'} to {typed(each.end, on)} ({on})"
+        f"{typed(each.start, on) if each.has_start else 'all up'} to {typed(each.end, on)} ({on})"
         for each in card.seen or ()
     ]
     verdicts = [finding.summary() for finding in findings(version)]

@@ -1,6 +1,5 @@
 """Finding files and unpacking them. A file is known by its first bytes, never by its extension."""
 
-import glob
 import gzip
 import io
 import zipfile
@@ -15,6 +14,7 @@ from barsmith.errors import InputError
 from barsmith.market.reading.frames import frame_table
 from barsmith.market.reading.table import Hints, Table
 from barsmith.market.reading.text import text_table
+from barsmith.storage import matching
 
 Name = str | PathLike[str]
 MAX_BYTES = 2 * 10**9
@@ -45,9 +45,7 @@ def _tables_in(path: Path, room: int, hints: Hints) -> tuple[list[Table], int]:
 
 
 def _expand(name: Name) -> list[Path]:
-    """Windows shells leave wildcards and `~` to the program."""
-    path = Path(name).expanduser()
-    found = glob.glob(glob.escape(str(path))) or sorted(glob.glob(str(path)))  # noqa: PTH207
+    found = matching(name)
     if not found:
         raise InputError(f"No such bar file: {name}.")
     if folder := next((item for item in found if Path(item).is_dir()), None):
