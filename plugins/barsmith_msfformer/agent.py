@@ -35,7 +35,7 @@ class Episodes(Data):
 
     def refresh(self, population: Population[Any], step: int, rng: np.random.Generator) -> None:
         self.source.refresh(population, step, rng)
-        totals = (self.numbers + 1).bincount(self.source.reward_column.cpu().double())
+        totals = (self.numbers + 1).bincount(self.source.whole_rewards.cpu().double())
         self.profitable.copy_((totals[self.numbers + 1] > 0) & (self.numbers >= 0))
 
     def state(self) -> dict[str, Tensor]:

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from barsmith.learn import Batch, Logged, Transitions
-from barsmith.policy import ACCOUNT_SIZE, ACTION_SIZE
 
 HALF_WAY = 0.9
 
@@ -27,7 +26,7 @@ class Prioritised(Transitions):
         self.rows, self.values = logged.rows, logged.values
         # On the CPU, where sums come out the same every time.
         _, episode, lengths = logged.episodes.cpu().unique(return_inverse=True, return_counts=True)
-        returns = episode.bincount(self.values[:, ACCOUNT_SIZE + ACTION_SIZE].cpu().double())
+        returns = episode.bincount(self.whole_rewards.cpu().double())
         reached = (episode_weights(returns) / lengths)[episode].cumsum(0)
         self.reached = (reached / reached[-1]).to(self.values.device)
 

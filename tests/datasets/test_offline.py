@@ -26,12 +26,17 @@ def test_transitions_are_what_the_simulator_gives(bars, tmp_path):
     market = barsmith.open_market(bars, deposit=deposit).warmed_up(256)
     arena = Arena(market, session.sizing, session.scales, session.market.first)
     arena.reset([0])
+    held = []
     for step in range(60):
         assert torch.equal(session.states[arena.rows][0], batch.observation[step])
         torch.testing.assert_close(arena.account()[0], batch.account[step])
-        before = arena.simulator.accounts[0, 0]
+        before, row = arena.simulator.accounts[0, 0], arena.rows[0]
         after = arena.simulator.until_next_decision(arena.orders(batch.action[step : step + 1]))[0][0, 0]
-        assert float(batch.reward[step]) == pytest.approx((after / before - 1) / 0.01, abs=1e-5)
+        gain = (after / before - 1) / 0.01
+        held.append(arena.rows[0] - row)
+        assert float(batch.reward[step]) == pytest.approx(gain / held[-1], abs=1e-5)
+        assert float(session.experience.whole_rewards[step]) == pytest.approx(gain, abs=1e-5)
+    assert set(held) == {1, 3}
     assert torch.equal(batch.next_account[:-1], batch.account[1:])
 
 

@@ -108,7 +108,10 @@ class Episodes:
         self._steps[which] = 0
 
     def _advance(self, actions: Any) -> tuple[NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_]]:
-        """Rewards, ruin and time limits. Bars in the rollover pass without a decision."""
+        """Rewards, ruin and time limits. Bars in the rollover pass without a decision.
+
+        A reward covers all of them, since other libraries add rewards up and report that as the return.
+        """
         simulator = self._arena.simulator
         before = simulator.accounts
         action = torch.from_numpy(np.array(actions, np.float32).reshape(self._count, ACTION_SIZE))

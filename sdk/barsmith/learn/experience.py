@@ -11,7 +11,7 @@ from barsmith.learn.arena import Arena
 from barsmith.learn.loop import Data
 from barsmith.learn.population import Population
 from barsmith.policy.sizing import ACCOUNT_SIZE, ACTION_SIZE
-from barsmith.sim.rewards import Outcome, Reward
+from barsmith.sim.rewards import Outcome, Reward, per_bar
 
 COLUMNS = (ACCOUNT_SIZE, ACTION_SIZE, 1, ACCOUNT_SIZE, 1)
 EPISODE_STEPS = 24
@@ -23,7 +23,7 @@ class Batch(NamedTuple):
     account: Tensor
     action: Tensor
     reward: Tensor
-    """[batch, 1]"""
+    """[batch, 1]: per bar held."""
     next_observation: Tensor
     next_account: Tensor
     alive: Tensor
@@ -47,6 +47,11 @@ class Transitions(Data):
     @property
     def reward_column(self) -> Tensor:
         return self.values.split(COLUMNS, dim=1)[2][:, 0]
+
+    @property
+    def whole_rewards(self) -> Tensor:
+        """Over all the bars that each decision was held. They add up to an episode's return."""
+        return self.reward_column * (self.rows[1] - self.rows[0]).clamp(min=1)
 
     def sample(self, generator: torch.Generator) -> Batch:
         return self.batch(
@@ -102,8 +107,7 @@ class Experience(Transitions):
             for action, keep in ((imagined, False), (taken, True)):
                 after, bars = simulator.until_next_decision(arena.orders(action), keep=keep)
                 later = arena.rows_of(bars)
-                # Per bar: a decision that is held through the rollover earns more, but risks as much more.
-                reward = self.reward(Outcome(before, after, arena.sizing.config.risk)) / (later - now).clip(1)
+                reward = per_bar(self.reward(Outcome(before, after, arena.sizing.config.risk)), later - now)
                 outcome = torch.from_numpy(np.column_stack([reward, after[:, 0] > 0])).float()
                 rows.append(np.stack([now, later]))
                 values.append(

@@ -15,7 +15,7 @@ from barsmith.learn.seeds import derive
 from barsmith.market.clocks import iso
 from barsmith.signature import ACCOUNT_COLUMNS
 from barsmith.sim.dataset import ACTION_COLUMNS, Dataset
-from barsmith.sim.rewards import Outcome
+from barsmith.sim.rewards import Outcome, per_bar
 
 if TYPE_CHECKING:
     from barsmith.learn.session import Session
@@ -61,7 +61,8 @@ def offline_experience(session: "Session") -> Logged:
         at = used[start : start + TRANSITIONS_AT_ONCE]
         outcome = Outcome(accounts[at], accounts[at + 1], session.config.sizing.risk)
         action = actions[at] if session.config.sizing.both_sides else respelled(actions[at], rng)
-        values = [features(at), action, reward(outcome), features(at + 1), outcome.after[:, 0] > 0]
+        rewards = per_bar(reward(outcome), rows[at + 1] - rows[at])
+        values = [features(at), action, rewards, features(at + 1), outcome.after[:, 0] > 0]
         logged.values[start : start + len(at)] = torch.from_numpy(np.column_stack(values))
     if not logged.values.sum().isfinite():
         raise TrainingError(f"The reward '{type(reward).__name__}' is not a finite number on {dataset.name}.")

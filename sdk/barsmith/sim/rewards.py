@@ -11,7 +11,7 @@ Array = NDArray[np.float64]
 
 
 class Outcome(NamedTuple):
-    """Many steps at once. Accounts are rows of `ACCOUNT_COLUMNS`, one bar apart."""
+    """Many steps at once. Accounts are rows of `ACCOUNT_COLUMNS`, at one decision and at the next."""
 
     before: Array
     after: Array
@@ -42,3 +42,8 @@ class Reward:
 class EquityReward(Reward):
     def __call__(self, outcome: Outcome) -> Array:
         return np.asarray(outcome.gain - self.config.idle_penalty * outcome.idle)
+
+
+def per_bar(rewards: Array, bars_held: NDArray[np.int64]) -> Array:
+    """A decision that is held through the rollover earns more, but risks as much more."""
+    return rewards / bars_held.clip(1)
