@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Mapping, Sequence
+from typing import Any
 from unittest import mock
 
 import onnx
@@ -11,6 +12,7 @@ from onnx import TensorProto, compose, helper
 from torch import Tensor, nn
 
 from barsmith.artifact.foreign import OnnxNetwork, inline
+from barsmith.artifact.frozen import Reads
 from barsmith.artifact.manifest import CARD_KEY, Card
 from barsmith.errors import BarsmithError, TrainingError
 from barsmith.policy.policy import AccountHalf, MarketHalf
@@ -86,11 +88,27 @@ def traced(
     module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str], rows: Mapping[str, str]
 ) -> bytes:
     """The module as ONNX. `rows` names the first dimension of each input and output, which may vary."""
+    reads = Reads()
+
+    def with_reads(module: nn.Module, arguments: Any, result: Any) -> tuple[Tensor, ...]:
+        return *(result if isinstance(result, tuple) else [result]), *reads.tensors
+
+    with reads, module.register_forward_hook(with_reads):
+        content = _exported(module, inputs, outputs, rows)
+    if not reads.tensors:
+        return content
+    reads.check(onnx.load_from_string(content).graph)
+    return _exported(module, inputs, outputs, rows)
+
+
+def _exported(
+    module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str], rows: Mapping[str, str]
+) -> bytes:
     file = io.BytesIO()
     silenced = mock.patch.object(torch._C, "_jit_onnx_log")  # or a failure prints the whole graph on stdout
     try:
         with warnings.catch_warnings(), torch.no_grad(), silenced:
-            warnings.simplefilter("ignore")  # what tracing gets wrong, the parity check finds
+            warnings.simplefilter("ignore")  # `Reads` and the parity check find what tracing gets wrong
             torch.onnx.export(
                 module,
                 tuple(inputs.values()),

@@ -79,7 +79,7 @@ def check_parity(model: Model, market_half: MarketHalf, account_half: AccountHal
         if differing := disagreement(expected, found):
             raise TrainingError(
                 f"The exported policy differs from torch in {differing} on a batch of {accounts}: it may use "
-                "randomness, or a Python `if` on a tensor's value."
+                "randomness, or a Python `if` on the size of the batch."
             )
     _check_rows_apart(model, inputs, found)
 
