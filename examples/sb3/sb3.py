@@ -21,7 +21,7 @@ class Sac(Trainer):
             seed=session.recipe.seed,
             device=session.device,
         )
-        actor = sac.learn(session.steps).actor
+        actor = sac.learn(sac.learning_starts + session.steps).actor  # it only collects at first
         return env.policy(nn.Sequential(actor.latent_pi, actor.mu, nn.Tanh()))  # its mean action
 
 

@@ -7,7 +7,7 @@ from typing import Any, Generic
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from barsmith.errors import InputError, TrainingError
@@ -67,19 +67,31 @@ class Fitted(Generic[Member]):
     population: Population[Member]
     """Each member at its best checkpoint."""
     scores: Scores
+    """Minus infinity for a member that has no trained checkpoint."""
     curve: list[dict[str, Any]]
 
 
 class Loop(Generic[Member]):
     def __init__(
-        self, stage: Stage[Member], population: Population[Member], run: Run, seed: int, after: int = 0
+        self,
+        stage: Stage[Member],
+        population: Population[Member],
+        run: Run,
+        seed: int,
+        after: int = 0,
+        trained: bool = False,
     ) -> None:
-        """`after` counts the steps of the earlier stages, on whose results this one builds."""
+        """`after` counts the steps of the earlier stages, on whose results this one builds. `trained` says
+        that the population holds the weights of such a stage, or of a version."""
         self.after = after
         self.stage, self.population, self.run, self.seed = stage, population, run, derive(seed, stage.name)
         self.stepper = Stepper(population, stage.data.sample, self.seed)
         self.step, self.best, self.scores = 0, population.state(), np.full(len(population), -np.inf)
         self.curve: list[dict[str, Any]] = []
+        self.trained_from = (
+            0 if trained else max((each.update.every for each in self.stepper.optimizers), default=0)
+        )
+        """The first step whose weights may be kept: every update has run by then, and moved its targets."""
 
     def fit(self, progress: Progress) -> Fitted[Member]:
         stage = self.stage
@@ -113,7 +125,7 @@ class Loop(Generic[Member]):
 
     def _begin_round(self) -> None:
         if self.step == 0 and not self.curve:
-            self._validate()  # weights from --init may already be the best
+            self._validate()  # weights that are already trained may be the best
         with torch.no_grad():
             for member in self.population.members:
                 member.begin_round(self.step)
@@ -135,9 +147,15 @@ class Loop(Generic[Member]):
                     "so nothing was published; try a lower learning rate."
                 )
 
-    @torch.no_grad()
     def _validate(self) -> None:
         self._check_finite()
+        scores = self._compete(self.step >= self.trained_from)
+        losses = {name: float(loss.mean()) for name, loss in self.stepper.losses().items()}
+        self.curve.append({"step": self.step, "scores": scores.round(5).tolist(), "losses": losses})
+
+    @torch.no_grad()
+    def _compete(self, trained: ArrayLike) -> Scores:
+        """Score the present weights, and keep those that are trained and their member's best so far."""
         self.population.train(False)
         score = self.stage.score
         scores = (
@@ -146,13 +164,12 @@ class Loop(Generic[Member]):
             else np.zeros(len(self.scores))
         )
         self.population.train(True)
-        better = scores >= self.scores
+        better = np.logical_and(trained, scores >= self.scores)
         rows = torch.as_tensor(np.flatnonzero(better), device=self.population.device)
         for name, tensor in self.population.tensors.items():
             self.best[name][rows] = tensor[rows]
         self.scores = np.where(better, scores, self.scores)
-        losses = {name: float(loss.mean()) for name, loss in self.stepper.losses().items()}
-        self.curve.append({"step": self.step, "scores": scores.round(5).tolist(), "losses": losses})
+        return scores
 
     def _save(self) -> int:
         self._check_finite()
@@ -169,13 +186,28 @@ class Loop(Generic[Member]):
         if facts["after"] != self.after:
             return  # an earlier stage has been trained further, so these weights and scores are stale
         self.step, self.curve, self.scores = facts["step"], facts["curve"], tensors["loop/scores"].numpy()
+        for name, tensor in self.stage.data.state().items():
+            tensor.copy_(tensors[f"data/{name}"])
+        if facts["format"] == 1:
+            self._score_again(tensors)
+        else:
+            for name, tensor in self.best.items():
+                tensor.copy_(tensors[f"best/{name}"])
         self.population.load(section(tensors, "now"))
-        for group, held in (("best", self.best), ("data", self.stage.data.state())):
-            for name, tensor in held.items():
-                tensor.copy_(tensors[f"{group}/{name}"])
         for optimizer in self.stepper.optimizers:
             optimizer.load(section(tensors, optimizer.name))
         if self.step % self.stage.round_steps:  # a part that members share is not in the checkpoint
             with torch.no_grad():
                 for member in self.population.members:
                     member.begin_round(self.step - self.step % self.stage.round_steps)
+
+    def _score_again(self, checkpoint: Mapping[str, Tensor]) -> None:
+        """Format 1 scored profit with its drift, and let untrained weights be a member's best."""
+        later = [point["scores"] for point in self.curve if point["step"] >= max(self.trained_from, 1)]
+        best_is_trained = (np.reshape(later, (-1, len(self.scores))) == self.scores.round(5)).any(axis=0)
+        self.scores = np.full(len(self.scores), -np.inf)
+        self.curve = [point | {"scores": [None] * len(self.scores)} for point in self.curve]
+        self._compete(self.trained_from == 0)
+        for group, trained in (("best", best_is_trained), ("now", self.step >= self.trained_from)):
+            self.population.load(section(checkpoint, group))
+            self._compete(trained)

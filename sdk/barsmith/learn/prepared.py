@@ -9,7 +9,9 @@ from torch import Tensor
 from barsmith.errors import InputError
 from barsmith.learn import tables
 from barsmith.learn.arena import Arena, full_position, with_ample_deposit
+from barsmith.learn.old_calendar import lacks_calendar, with_old_calendar
 from barsmith.learn.recipe import Recipe
+from barsmith.learn.run import Run
 from barsmith.learn.seeds import seeded
 from barsmith.market.market import Market
 from barsmith.policy.observer import Observer
@@ -25,7 +27,8 @@ class Prepared:
     The first `training_rows` rows are for training, and the rest for validation.
     """
 
-    def __init__(self, recipe: Recipe, market: Market, device: torch.device) -> None:
+    def __init__(self, recipe: Recipe, market: Market, device: torch.device, run: Run | None = None) -> None:
+        self.run = run or Run()
         self.recipe, self.config, self.device = recipe, recipe.trainer.config, device
         self.window, self.sizing = self.config.bars_needed, Sizing(self.config.sizing)
         self.market = market.warmed_up(self.window, FEWEST_BARS)
@@ -37,7 +40,7 @@ class Prepared:
         self._adopted: tuple[Mapping[str, Tensor], str] = {}, ""
 
     def adopt_scale(self, observer: Mapping[str, Tensor], source: str) -> None:
-        """Standardise features as another model did, so that its weights keep their meaning."""
+        """Compute and standardise features as another model did, so that its weights keep their meaning."""
         self._adopted = observer, source
         vars(self).pop("_observed", None)
 
@@ -53,11 +56,11 @@ class Prepared:
 
     @cached_property
     def _observed(self) -> tuple[Observer, Tensor]:
-        period = self.config.sizing.atr_period
+        features, period = self.recipe.features, self.config.sizing.atr_period
+        if lacks_calendar(self._adopted[0]) if self._adopted[0] else self.run.old_calendar:
+            features = with_old_calendar(features)
         with seeded(self.recipe.seed, "features"):
-            observer, raw = tables.observe(
-                self.recipe.features, self.market, self.window, self.config.history, period
-            )
+            observer, raw = tables.observe(features, self.market, self.window, self.config.history, period)
         observer.fit(raw[: self.training_rows])
         if self._adopted[0]:
             observer.adopt(*self._adopted)

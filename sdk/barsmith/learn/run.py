@@ -35,7 +35,7 @@ from barsmith.storage import (
     write_atomically,
 )
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2
 FINISHED_FILE = "finished"
 
 
@@ -45,6 +45,14 @@ class Run:
     """None for a run that keeps no checkpoints."""
     read_only: bool = False
     """Stages stop at their checkpoints, to export what a run has so far."""
+
+    @property
+    def old_calendar(self) -> bool:
+        """Whether the run began in format 1, whose feature `time` did not follow the calendar."""
+        if not self.folder or not (self.folder / RUN_FILE).exists():
+            return False
+        described = describe(self.folder)
+        return bool(described["format"] == 1 or described["old_calendar"])
 
     def save(self, stage: str, groups: Mapping[str, Mapping[str, Tensor]], facts: dict[str, Any]) -> None:
         if self.folder and not self.read_only:
@@ -115,6 +123,7 @@ def open_run(
         with lock:
             remove_file(folder / FINISHED_FILE)
             described = {"format": CHECKPOINT_FORMAT, "identity": ours, "recipe": recipe.dump(), **sources}
+            described["old_calendar"] = Run(folder).old_calendar
             write_atomically(folder / RUN_FILE, json.dumps(described, indent=1, default=str))
             yield Run(folder)
             for other in runs_of(name):  # their versions are in the registry; unfinished runs stay

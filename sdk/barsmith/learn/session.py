@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors.torch import load as load_tensors
 from torch import Tensor, nn
@@ -46,14 +47,16 @@ class Session(Prepared):
         run: Run | None = None,
         progress: Progress | None = None,
     ) -> None:
-        super().__init__(recipe, market, device)
-        self.run, self.progress = run or Run(), progress or Progress(visible=False)
+        super().__init__(recipe, market, device, run)
+        self.progress = progress or Progress(visible=False)
         self.inherited: Mapping[str, Tensor] = {}
         self.seen = [Period.of(self.market.period)]
         """Add to it any other bars that went into the policy."""
         self.notes: list[str] = []
         self.report: dict[str, Any] = {}
         """Figures for the manifest, by stage."""
+        self.untrained: set[str] = set()
+        """The stages that ended before all their networks were updated. Their weights are never exported."""
         self._exported, self._steps_taken = False, 0
 
     @property
@@ -156,11 +159,16 @@ class Session(Prepared):
         key = stage.continues or stage.name
         if stored := self.weights.get(key) or section(self.inherited, key):
             population.load(stored, str(self.recipe.init))
-        loop = Loop(stage, population, self.run, self.recipe.seed, after=self._steps_taken)
+        trained = bool(stored) and key not in self.untrained
+        loop = Loop(stage, population, self.run, self.recipe.seed, self._steps_taken, trained)
         fitted = loop.fit(self.progress)
         self._steps_taken += loop.step
         self.weights[key] = population.state()
-        self.report.setdefault(stage.name, {}).update(curve=fitted.curve, scores=fitted.scores.tolist())
+        self.untrained.discard(key)
+        if np.isneginf(fitted.scores).all():
+            self.untrained.add(key)
+        scores = [score if np.isfinite(score) else None for score in fitted.scores.tolist()]
+        self.report.setdefault(stage.name, {}).update(curve=fitted.curve, scores=scores)
         return fitted
 
     def reinforce(
@@ -183,17 +191,16 @@ class Session(Prepared):
             config.round_steps,
         )
         fitted = self.fit(stage)
-        chosen = self.report[name]["chosen"] = earned(fitted.scores, config.min_evidence)
-        best = f"{fitted.scores.max():.1f} standard errors above zero"
+        chosen = [] if self.untrained else earned(fitted.scores, config.min_evidence)
+        self.report[name]["chosen"] = chosen
+        best = (
+            f"The best has validation score {fitted.scores.max():.1f} "
+            f"(a t-statistic; {config.min_evidence:g} is needed)."
+        )
         if chosen:
-            self.note(
-                f"Kept {len(chosen)} of {config.members} members; the best validation profit was {best}."
-            )
-        else:
-            self.note(
-                f"No member did well on the validation bars (the best profit was {best}, and "
-                f"min_evidence is {config.min_evidence:g}), so this version stays flat."
-            )
+            self.note(f"Kept {len(chosen)} of {config.members} members. {best}")
+        elif not self.untrained:
+            self.note(f"No member did well on the validation bars, so this version stays flat. {best}")
         return self.ensemble([fitted.population.members[index] for index in chosen])
 
     def evidence(self, population: Population[Any]) -> Scores:

@@ -52,4 +52,4 @@ class AgentConfig(TrainerConfig):
     exploration: float = Field(default=0.3, ge=0)
     """The deviation of the noise on collected actions."""
     min_evidence: float = 2.5
-    """A member is exported only if its validation profit is this many standard errors above zero."""
+    """The validation score that a member needs: the t-statistic of what its timing earned after costs."""

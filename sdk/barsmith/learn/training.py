@@ -11,6 +11,7 @@ from barsmith.artifact.registry import Registry, Version
 from barsmith.errors import InputError, NotFoundError, PluginError
 from barsmith.learn.arena import full_position
 from barsmith.learn.devices import pick_device, training_on
+from barsmith.learn.ensemble import Ensemble
 from barsmith.learn.progress import Progress
 from barsmith.learn.recipe import PART_KINDS, Recipe, nested
 from barsmith.learn.run import Run, describe, open_run, packed
@@ -111,6 +112,13 @@ def fit(session: Session) -> Model:
         policy = session.recipe.trainer.build().train(session)
     if not isinstance(policy, Policy):
         raise PluginError(f"The trainer '{session.recipe.algorithm}' must return a barsmith.policy.Policy.")
+    if session.untrained:
+        session.note(
+            f"Training ended before every network was updated ({', '.join(sorted(session.untrained))}), "
+            "so this version stays flat and stores no weights. Train for more steps."
+        )
+        policy = Ensemble(session.observer, [], session.sizing)
+        session.weights.clear()  # or --init would take them for trained
     _mention_small_deposit(session)
     return session.export(policy)
 

@@ -3,6 +3,7 @@
 import math
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,6 +13,7 @@ from barsmith.policy.averages import Average, exponential_weights, simple_weight
 from barsmith.policy.window import Window, true_range
 
 FORGOTTEN = 1e-4  # the most weight that a recursive indicator may leave on bars before its window
+CYCLE_MONTHS, CYCLE_SECONDS = 400 * 12, 146_097 * DAY  # the calendar repeats after these, weekdays too
 
 
 class Feature(nn.Module):
@@ -109,16 +111,31 @@ class MACD(Feature):
 
 
 class Time(Feature):
-    """Sine and cosine of the last bar's place in the day, week, month and year."""
+    """Sine and cosine of the last bar's place in the day, week, calendar month and calendar year."""
 
     per_bar = False
     periods: Tensor
+    months: Tensor
+    month_starts: Tensor
 
     def __init__(self, config: Any, window: int, history: int) -> None:
         super().__init__(config, window, history)
-        self.register_buffer("periods", torch.tensor([DAY, WEEK, 30 * DAY, 365 * DAY]), persistent=False)
+        starts = np.arange(CYCLE_MONTHS + 1).astype("datetime64[M]").astype("datetime64[s]").astype(np.int64)
+        self.register_buffer("periods", torch.tensor([DAY, WEEK]), persistent=False)
+        self.register_buffer("months", torch.tensor([1, 12]), persistent=False)
+        self.register_buffer("month_starts", torch.from_numpy(starts))  # stored, to mark this calendar
 
     def forward(self, bars: Window) -> Tensor:
         # Reduced as integers: float32 holds a date only to two minutes.
-        phase = (bars.times[:, -1:] % self.periods).float() * (2 * math.pi / self.periods.float())
+        time = bars.times[:, -1:] % CYCLE_SECONDS
+        # Every month starts within a few days of a multiple of the mean month.
+        nearest = (time + 15 * DAY).div(CYCLE_SECONDS // CYCLE_MONTHS, rounding_mode="trunc")
+        month = nearest - (time < self.month_starts[nearest]).long()
+        first = month - month % self.months  # this month, and January
+        start, end = self.month_starts[first], self.month_starts[first + self.months]
+        shares = [
+            (time % self.periods).float() / self.periods.float(),
+            (time - start).float() / (end - start).float(),
+        ]
+        phase = torch.cat(shares, dim=1) * (2 * math.pi)
         return torch.cat([phase.sin(), phase.cos()], dim=1)
