@@ -51,7 +51,7 @@ def test_priority_draws_episodes_by_their_return(session, dataset):
     data = Prioritised(logged)
     data.batch_size = 50_000
     episodes = logged.episodes.unique()
-    returns = logged.episodes.bincount(logged.batch(torch.arange(len(logged))).reward[:, 0])[episodes]
+    returns = logged.episodes.bincount(logged.whole_rewards)[episodes]
     shares = logged.episodes[data.sample(torch.Generator()).index].bincount(minlength=60)[episodes] / 50_000
     weights = episode_weights(returns)
     assert (weights[returns.argsort()].diff() >= 0).all() and weights.min() > 0
