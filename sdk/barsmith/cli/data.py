@@ -31,13 +31,14 @@ def inspect(files: tuple[str, ...], as_json: bool, **reading: Any) -> None:
 
 def _text(found: dict[str, Any]) -> str:
     spread = found["median_spread"]
+    written = " before adjustment" if found["adjusted_until"] else ""
     rows = [
         ("Source", found["source"]),
         (
             found["kind"].capitalize(),
             f"{found['bars']:,} {found['timeframe'] or '(--timeframe builds bars)'}",
         ),
-        ("First", f"{_time(found['first_time'])}, open {found['first_open']:.10g}"),
+        ("First", f"{_time(found['first_time'])}, open {found['first_open']:.10g}{written}"),
         ("Last", f"{_time(found['last_time'])}, close {found['last_close']:.10g}"),
         ("Clock", found["clock"] or "unknown"),
         ("Spread", "none" if spread is None else f"median {spread:g} points"),

@@ -144,7 +144,11 @@ def open_market(bars: Any, *, expected: Symbol | None = None, **options: Any) ->
             f"{series.source} runs from {iso(series.times[0])} to {iso(series.times[-1])}."
         )
     notes = tuple(frame.attrs["notes"])
-    if (digits := _checked_digits(symbol, series.values[:stop, :4][-1000:])) != symbol.digits:
+    prices = series.values[:stop, :4]
+    if until := frame.attrs.get("adjusted_until"):  # adjusted prices have any digits
+        real = series.values[frame.index > until, :4]
+        prices = real if len(real) else prices[-1:]
+    if (digits := _checked_digits(symbol, prices[-1000:])) != symbol.digits:
         series = replace(series, spread=series.spread * 10.0 ** (symbol.digits - digits))
         notes += (f"The bars have {digits} digits; points here are {symbol.name}'s, of {symbol.point:g}.",)
     return Market(

@@ -16,11 +16,11 @@ from barsmith.market.reading.names import (
     role_of,
 )
 from barsmith.market.reading.numbers import looks_numeric, magnitude
-from barsmith.market.reading.table import PRICES, QUOTES, Floats, Hints, Layout
+from barsmith.market.reading.table import ACTIONS, PRICES, QUOTES, Floats, Hints, Layout
 from barsmith.market.reading.times import time_kind
 
 Samples = Sequence[Sequence[str]]
-CHOICES = ("time", "date", *PRICES, "volume", "spread", *QUOTES, "-")
+CHOICES = ("time", "date", *PRICES, "volume", "spread", *QUOTES, "adj_close", "dividend", "split", "-")
 ADVICE = "name the columns in order with --columns, as in time,open,high,low,close,volume"
 TIME_RANKS = {"stamp": 0, "epoch": 0, "date": 1, "serial": 2}
 OTHER_SIDES = {"mid_": "mid", "adj_": "adjusted", "ask_": "ask"}
@@ -43,10 +43,14 @@ def find_layout(source: str, names: Sequence[str], samples: Samples, hints: Hint
         layout.roles["hour"] = hour
     free = [index for index in range(len(samples)) if index not in (date, hour)]
     named = _by_name(source, {index: labels[index] for index in free})
-    if hints.columns or any(role.endswith((*PRICES, "bid", "last")) for role in named):
+    if hints.columns or any(role.endswith((*PRICES, "bid", "last")) for role in named.keys() - {"adj_close"}):
         _choose(source, named, layout)
     else:
-        layout.roles |= _by_position(source, {index: samples[index] for index in free if index > date}, names)
+        events = {role: named[role] for role in ACTIONS if role in named}
+        rest = {index: samples[index] for index in free if index > date}
+        layout.roles |= (placed := _by_position(source, rest, names))
+        if "open" in placed:
+            layout.roles |= {role: at for role, at in events.items() if at not in placed.values()}
         layout.unnamed_prices = True
     return layout
 
@@ -142,7 +146,8 @@ def _choose(source: str, named: dict[str, int], layout: Layout) -> None:
         named.setdefault("close" if "open" in named else "bid", named["last"])
     for side in ("", *OTHER_SIDES):
         if all(side + role in named for role in PRICES):
-            extras = ("ticks", "volume", "spread", "symbol", *(() if side else ("ask_open", "ask_close")))
+            extras = ["ticks", "volume", "spread", "symbol"]
+            extras += [] if side else ["ask_open", "ask_close", *ACTIONS]
             layout.roles |= {role: named[side + role] for role in PRICES}
             layout.roles |= {role: named[role] for role in extras if role in named}
             layout.side = OTHER_SIDES.get(side)
@@ -166,6 +171,8 @@ def _by_position(source: str, samples: dict[int, Sequence[str]], names: Sequence
         if alike(first, 4, 1.5):
             roles = dict(zip(PRICES, range(first, first + 4), strict=True))
             after = first + 4 + alike(first, 5, 1.02)  # past an adjusted close or a mean price
+            if _is_yahoos_order(first, samples, names):
+                return roles | {"adj_close": first + 4, "volume": first + 5}
             if sizes.get(after) and _could_be_volume(names[after], samples[after]):
                 roles["volume"] = after
             return roles
@@ -173,6 +180,17 @@ def _by_position(source: str, samples: dict[int, Sequence[str]], names: Sequence
         if alike(first, 2, 1.01) and not alike(first, 3, 1.5) and not any(names):
             return {"bid": first, "ask": first + 1}
     raise InputError(f"{source} has no prices that can be recognised: {ADVICE}, or time,bid,ask for ticks.")
+
+
+def _is_yahoos_order(first: int, samples: dict[int, Sequence[str]], names: Sequence[str]) -> bool:
+    """With no header: four prices, a fifth that is a steady part of the close, and a whole volume."""
+    if any(names) or max(samples) != first + 5 or not all(map(WHOLE.fullmatch, samples[first + 5])):
+        return False
+    sizes = np.array([[magnitude([cell]) for cell in samples[first + at]] for at in (3, 4)])
+    if sizes.shape[1] < 10 or not sizes.all():
+        return False
+    ratios = sizes[1] / sizes[0]
+    return bool(ratios.max() < 1.0001 and np.median(np.abs(np.diff(ratios) / ratios[1:])) < 1e-5)
 
 
 def _could_be_volume(name: str, cells: Sequence[str]) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from barsmith.errors import InputError
 from barsmith.market.clocks import Clock
 from barsmith.market.reading import repairs
+from barsmith.market.reading.adjusting import Basis, adjust
 from barsmith.market.reading.joining import join
 from barsmith.market.reading.resampling import resample
 from barsmith.market.reading.rows import Rows
@@ -22,18 +23,30 @@ class History:
     duplicates: int = 0
     coarse_bars: int = 0
     ohlc_violations: int = 0
+    first_open: float | None = None
+    """As the source has it, where prices were adjusted for dividends and splits."""
+    adjusted_until: int | None = None
+    """The time of the last bar whose prices are not those written."""
 
 
 def assemble(
     parts: Sequence[Rows], given: Clock | None, length: int | None, at_close: bool = False
 ) -> History:
+    earliest = min(parts, key=lambda part: part.micros[0])
+    first_open = None if earliest.ticks else float(earliest.values["open"][0])
+    duplicates, bases = 0, []
     for part in parts:
         apply_offsets(part, given)
-    rows = parts[0] if len(parts) == 1 else join(parts)
+        duplicates += repairs.drop_duplicates(part) if part.lists_actions else 0
+        bases.append(adjust(part) if part.lists_actions else Basis())
+    rows = parts[0] if len(parts) == 1 else join(parts, bases)
     history = History(rows)
     if not rows.ticks:
-        history.duplicates = repairs.drop_duplicates(rows)
+        history.duplicates = duplicates + repairs.drop_duplicates(rows)
         history.coarse_bars = repairs.drop_coarse_start(rows)
+        rows.values.pop("shares", None)
+        if (scale := rows.values.pop("scale", None)) is not None and (scale != 1).any():
+            history.first_open, history.adjusted_until = first_open, int(rows.seconds[scale != 1][-1])
         history.ohlc_violations = repairs.widen_ranges(rows)
         repairs.note_leaps(rows)
         if len(rows.micros) > 1:

@@ -7,6 +7,8 @@ import numpy as np
 
 from barsmith.errors import InputError
 from barsmith.market.clocks import clock
+from barsmith.market.reading.adjusting import Basis
+from barsmith.market.reading.rebasing import rebase
 from barsmith.market.reading.repairs import usual_step
 from barsmith.market.reading.rows import Rows
 from barsmith.market.reading.table import counted
@@ -15,9 +17,10 @@ from barsmith.market.timeframes import HOUR, timeframe_name
 from barsmith.market.weeks import Weeks
 
 
-def join(parts: Sequence[Rows]) -> Rows:
-    parts = sorted(parts, key=lambda part: (part.micros[0], part.micros[-1]))
+def join(files: Sequence[Rows], bases: Sequence[Basis]) -> Rows:
+    parts = sorted(files, key=lambda part: (part.micros[0], part.micros[-1]))
     _check_alike(parts)
+    rebase(files, bases)
     if parts[0].ticks:
         _cut_overlaps(parts)
     names = [part.source for part in parts]
@@ -28,6 +31,7 @@ def join(parts: Sequence[Rows]) -> Rows:
         zone=next((part.zone for part in parts if part.zone), None),
         converted=any(part.converted for part in parts),
         probably_utc=all(part.probably_utc for part in parts),
+        lists_actions=all(part.lists_actions for part in parts),
         skipped=sum(part.skipped for part in parts),
         doubts=[doubt for part in parts for doubt in part.doubts],
     )

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from functools import lru_cache
+from itertools import pairwise
 
 from barsmith.market.reading.table import PRICES
 
@@ -27,10 +28,18 @@ SPELLINGS = {
     "bid": "bid",
     "ask": "ask offer",
     "symbol": "symbol ticker instrument pair",
+    "adj_close": "adj adjusted adjclose cierreajustado fechamentoajustado fechajustado "
+    "clotureajustee coursdeclotureajuste "
+    "chiusuraaggiustata bereinigterschlusskurs berschluss adjschluss 調整後終値 复权收盘价 수정종가",
+    "dividend": "dividend dividends div divs divcash divamount dividendamount dividendcash cashdividend "
+    "exdividend dividendpershare distribution distributions dividende dividenden dividendo dividendos",
+    "gains": "capitalgain capitalgains",
+    "split": "split splits stocksplit stocksplits splitfactor splitratio splitcoefficient splitcoef",
 }
 ROLES = {
     unicodedata.normalize("NFKD", word): role for role, words in SPELLINGS.items() for word in words.split()
 }
+BAR_ROLES = {*PRICES, "volume", "spread"}
 FILLERS = {"price", "px", "bar", "candle", "value", "rate"}
 SIDES = {"bid": "", "b": "", "mid": "mid_", "ask": "ask_", "a": "ask_", "adj": "adj_", "adjusted": "adj_"}
 TIME = re.compile(
@@ -60,10 +69,17 @@ def role_of(name: str) -> str | None:
 def loose_role_of(name: str) -> str | None:
     """For names with a unit or a symbol attached, as in `Volume BTC` or `EURUSD.Open`."""
     words = _words(name)
+    parts = {ROLES.get(word) for word in [*words, *map("".join, pairwise(words))] if len(word) > 2}
+    if "adj_close" in parts and (
+        {"close", "adjclose"} & {*words} or (words[-1] == "adjusted" and not parts & BAR_ROLES)
+    ):
+        return "adj_close"  # as in `Adj Close_SPY` and R's `SPY.Adjusted`
+    if len(words) > 1 and (event := {*words} & {"dividends", "splits"}):
+        return ROLES[event.pop()]
     if {"interest", "time", "change", "chg", "prev", "previous", "ma", *SIDES} & {*words}:
         return None
     roles = (ROLES.get(word) for word in words if len(word) > 2)
-    return next((role for role in roles if role in (*PRICES, "volume", "spread")), None)
+    return next((role for role in roles if role in BAR_ROLES), None)
 
 
 def names_a_time(name: str) -> bool:

@@ -95,6 +95,17 @@ def to_floats(cells: pa.ChunkedArray, decimal: str) -> tuple[Floats, Mask | None
     return cells.cast(pa.float64()).to_numpy(), unreadable
 
 
+def to_ratios(cells: pa.ChunkedArray, decimal: str) -> tuple[Floats, Mask | None]:
+    """Numbers that may be written as 3:2 or 3/2."""
+    if not pa.types.is_string(cells.type):
+        return to_floats(cells, decimal)
+    (above, unreadable), (below, _) = (
+        to_floats(pc.replace_substring_regex(cells, other, ""), decimal)
+        for other in ("[:/].*", "^[^:/]*[:/]?")
+    )
+    return above / np.where(below > 0, below, 1), unreadable
+
+
 def point_size(prices: Floats) -> float:
     """The last decimal place that the prices use."""
     prices = prices[scatter(len(prices), VOTERS)]

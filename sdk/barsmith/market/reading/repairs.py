@@ -91,6 +91,23 @@ def note_leaps(rows: Rows) -> None:
             f"The price about doubles or halves in {counted(count, 'bar')}, the first at "
             f"{_time(rows, int(leaps.argmax()))}: check for a split, a mistyped price or another symbol."
         )
+        if not rows.lists_actions:
+            _doubt_splits(rows, np.flatnonzero(leaps[1:]) + 1)
+
+
+def _doubt_splits(rows: Rows, leaps: Times) -> None:
+    """A split is a lasting leap between two days, by a whole factor."""
+    opens, closes, days = rows.values["open"], rows.values["close"], rows.seconds // DAY
+    gaps = opens[leaps] / closes[leaps - 1]
+    factors = np.maximum(gaps, 1 / gaps)
+    whole = (factors > 1.5) & (np.abs(factors / factors.round() - 1) < 0.05)
+    around = closes[(leaps + 1).clip(max=len(closes) - 1)] / closes[(leaps - 2).clip(0)]
+    lasting = np.abs(np.log(around / gaps)) < 0.35
+    if (splits := leaps[whole & lasting & (days[leaps] != days[leaps - 1])]).size:
+        rows.doubts.append(
+            f"{rows.source} seems to hold a split at {_time(rows, splits[-1])}: use a file with an adjusted "
+            "close or a column of splits, or cut the file there."
+        )
 
 
 def usual_step(times: Times) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from barsmith.errors import InputError
-from barsmith.market.clocks import Clock, clock
+from barsmith.market.clocks import Clock, clock, iso
 from barsmith.market.reading.frames import frame_table
 from barsmith.market.reading.history import History, assemble
 from barsmith.market.reading.repairs import usual_step
@@ -34,6 +34,7 @@ def to_frame(history: History) -> pd.DataFrame:
         "clock_from": history.clock_from,
         "timeframe": timeframe_name(history.bar),
         "source": rows.source,
+        "adjusted_until": None if history.adjusted_until is None else iso(history.adjusted_until),
         "notes": rows.notes,
         "doubts": rows.doubts,
     }
@@ -75,12 +76,15 @@ def read_again(bars: pd.DataFrame, given: Clock | None, length: int | None) -> H
     """A frame that was read before keeps its name, clock and notes, however it was cut or changed."""
     known = bars.attrs
     rows = read_rows(frame_table(known["source"], bars, Hints()), Hints())
+    rows.lists_actions |= "doubts" in known  # its leaps have been judged
     stated = known.get("clock_from") == "stated"
     rows.zone = known["clock"] if stated else None
     inherited = clock(known["clock"]) if known["clock"] and not (given or stated) else None
     history = assemble([rows], given or inherited, length)
     if inherited:
         history.clock_from = known.get("clock_from")
+    if until := known.get("adjusted_until"):
+        history.adjusted_until = int(pd.Timestamp(until).timestamp())
     for lines, earlier in ((rows.notes, known["notes"]), (rows.doubts, known.get("doubts", ()))):
         kept = [line for line in earlier if not (given and line.startswith(ABOUT_THE_CLOCK))]
         lines[:] = dict.fromkeys(kept + lines)

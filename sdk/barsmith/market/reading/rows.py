@@ -1,5 +1,6 @@
 """A table's cells as checked numbers and times, in the order of time."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -11,10 +12,22 @@ from barsmith.errors import InputError
 from barsmith.market.clocks import Times
 from barsmith.market.reading.columns import ADVICE, prove_order
 from barsmith.market.reading.dates import check_swaps
-from barsmith.market.reading.numbers import VOTERS, decimal_mark, point_size, to_floats
-from barsmith.market.reading.table import MICROS, PRICES, QUOTES, Floats, Hints, Mask, Table, counted, scatter
+from barsmith.market.reading.numbers import VOTERS, decimal_mark, point_size, to_floats, to_ratios
+from barsmith.market.reading.table import (
+    ACTIONS,
+    MICROS,
+    PRICES,
+    QUOTES,
+    Floats,
+    Hints,
+    Mask,
+    Table,
+    counted,
+    scatter,
+)
 from barsmith.market.reading.times import NO_OFFSET, Stamps, read_times
 
+YAHOO = re.compile(r"(?i)dividends|stock.?splits")
 Cells = dict[str, tuple[Floats, Mask | None]]
 """For each role, its numbers and which of its cells could not be read."""
 
@@ -33,6 +46,9 @@ class Rows:
     """The times were moved to UTC."""
     probably_utc: bool = False
     from_metatrader: bool = False
+    from_yahoo: bool = False
+    lists_actions: bool = False
+    """The source has columns of dividends, splits or adjusted closes."""
     skipped: int = 0
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
@@ -67,9 +83,14 @@ def read_rows(table: Table, hints: Hints) -> Rows:
     roles = [role for role in table.cells if role not in ("time", "hour", "symbol")]
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         times = pool.submit(read_times, table, hints.date_order)
-        columns = pool.map(lambda role: to_floats(table.cells[role], decimal), roles)
+        columns = pool.map(
+            lambda role: (to_ratios if role == "split" else to_floats)(table.cells[role], decimal), roles
+        )
         stamps, read = times.result(), dict(zip(roles, columns, strict=True))
     values = {role: numbers for role, (numbers, _) in read.items()}
+    for role in read.keys() & ACTIONS:  # a bad cell in these is a doubt, for `adjust` to raise
+        if (unreadable := read.pop(role)[1]) is not None:
+            values[role] = np.where(unreadable, np.inf, values[role])
     used = _rows_in_use(table, stamps, read)
     _check_times(table, stamps, used, hints.date_order)
     _check_numbers(table, read, used)
@@ -79,6 +100,8 @@ def read_rows(table: Table, hints: Hints) -> Rows:
     metatrader = "ticks" in values or {"time_msc", "flags"} & {name.lower() for name in table.layout.names}
     rows = Rows(table.source, stamps.micros, values, stamps.offsets, stamps.zone)
     rows.probably_utc, rows.from_metatrader = stamps.since_1970 and not metatrader, bool(metatrader)
+    rows.lists_actions = bool(values.keys() & ACTIONS)
+    rows.from_yahoo = any(YAHOO.search(name) for name in table.layout.names)
     if skipped := len(used) - int(np.count_nonzero(used)):
         rows.keep(used)
         rows.skipped = skipped
@@ -174,7 +197,7 @@ def _finish_bars(rows: Rows) -> None:
     gaps = [values[f"ask_{role}"] - values[role] for role in ("open", "close") if f"ask_{role}" in values]
     if spread is None and gaps:
         spread = _in_points(rows, np.fmin.reduce(gaps), values["close"])
-    rows.values = {role: values[role] for role in PRICES}
+    rows.values = {role: values[role] for role in (*PRICES, *ACTIONS) if role in values}
     for role, column in (("volume", volume), ("spread", spread)):
         rows.values[role] = np.zeros(len(rows.micros)) if column is None else column
 

@@ -19,13 +19,14 @@ def summarise(history: History) -> dict[str, Any]:
     times = rows.seconds
     gaps = np.array([], int) if rows.ticks else find_gaps(times, history.bar)
     longest = gaps[(times[gaps] - times[gaps + 1]).argsort(kind="stable")[:LISTED_GAPS]]
+    adjusted = history.adjusted_until
     return {
         "source": rows.source,
         "kind": "ticks" if rows.ticks else "bars",
         "bars": len(times),
         "first_time": first,
         "last_time": last,
-        "first_open": float(opens[0]),
+        "first_open": float(opens[0]) if history.first_open is None else history.first_open,
         "last_close": float(closes[-1]),
         "timeframe": None if rows.ticks else timeframe_name(history.bar),
         "clock": history.clock and history.clock.name,
@@ -38,6 +39,7 @@ def summarise(history: History) -> dict[str, Any]:
         "ohlc_violations": history.ohlc_violations,
         "coarse_bars": history.coarse_bars,
         "skipped_rows": rows.skipped,
+        "adjusted_until": None if adjusted is None else iso(adjusted),
         "notes": rows.notes,
         "doubts": rows.doubts,
     }

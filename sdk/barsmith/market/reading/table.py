@@ -14,6 +14,7 @@ Mask = NDArray[np.bool_]
 MICROS = 10**6
 PRICES = ("open", "high", "low", "close")
 QUOTES = ("bid", "ask")
+ACTIONS = ("adj_close", "dividend", "gains", "split")
 
 
 @dataclass(frozen=True)
