@@ -18,9 +18,10 @@ from pathlib import Path
 
 from barsmith import BarsmithError, Model, open_market
 from barsmith.cli.recipe_options import parse_pairs
-from barsmith.evaluate.backtest import Backtest, assess, backtest
+from barsmith.evaluate.backtest import WalkForward, assess, backtest
 from barsmith.evaluate.fitting import Job, Method, Trained, Workshop, workshop
 from barsmith.evaluate.folds import Fold, Plan
+from barsmith.evaluate.result import Backtest
 from barsmith.evaluate.walkforward import joined, strategy_of
 from barsmith.market.market import Market
 from benchmarks.harness import ROOT
@@ -67,7 +68,8 @@ class Entry:
         if len(self.folds) == 1:
             return backtest(last, market.between(self.folds[0].test_first, len(market.bars)))
         strategy = strategy_of(self.jobs[0].method, market, self.folds)
-        return assess(last, joined(market, self.folds, self.trained), "walkforward", strategy)
+        walk = WalkForward(strategy, strategy, lambda costlier: joined(costlier, self.folds, self.trained))
+        return assess(last, walk.trade(market), "walkforward", walk)
 
 
 def august(options: argparse.Namespace) -> list[Entry]:

@@ -26,11 +26,13 @@ from barsmith.market.market import Market
 from barsmith.signature import ORDER_COLUMNS
 from barsmith.sim.simulator import Simulator
 from benchmarks import harness
+from tests.evaluate import users
+from tests.policies import Reversion
 
 YEAR, WARM_UP, LOTS = 6264, 256, 0.1
 SPANS = (2, 3, 4, 6, 9, 14, 21, 32, 48, 72)
 """Following and fading the move over each of these makes 20 rules."""
-MOST_FALSE, LEAST_FOUND, LARGEST_REPORT = 0.07, 0.6, 10_000_000
+MOST_FALSE, LEAST_FOUND, LARGEST_REPORT = 0.07, 0.8, 10_000_000
 
 
 def market_of(count: int, strength: float, seed: int, **terms: float) -> Market:
@@ -87,9 +89,34 @@ def noise(markets: int) -> Iterator[tuple[str, str, str, bool]]:
         alone += is_edge(market, orders[seed % len(orders)], 1)[0]
         best += is_edge(market, orders[winner], len(orders))[0]
     for name, count in (("one rule", alone), ("the best of 20 rules", best)):
-        target = MOST_FALSE * markets
-        name = f"`edge` on a year of noise at no cost, {name}"
-        yield name, f"{count} of {markets:,}", f"at most {target:g}", count <= target
+        yield _rare(f"`edge` on a year of noise at no cost, {name}", count, markets)
+
+
+def drift(markets: int) -> Iterator[tuple[str, str, str, bool]]:
+    """Exported rules, sized by the ATR, on markets that rise with a Sharpe ratio of about 3."""
+    seen = barsmith.open_market(users.market_of(0)[: users.TRAINED], symbol=users.FREE)
+    for long, spell in ((0.7, 8), (0.93, 24)):
+        model, count = barsmith.publish(users.Calendar(spell, long), seen, name="rule", window=64), 0
+        for seed in range(markets):
+            market = barsmith.open_market(users.market_of(seed, 0.04, YEAR), symbol=users.FREE)
+            market = market.between(users.TRAINED, len(market.bars))
+            record = trade(market, decisions_of(model, market))
+            count += judge(Baselines(record, model.card), 1).verdict == "edge"
+        yield _rare(
+            f"`edge` on a year of drift at no cost, a rule that is long {long:.0%} of the time",
+            count,
+            markets,
+        )
+
+
+def sequences(count: int) -> Iterator[tuple[str, str, str, bool]]:
+    for name, market in (("noise", {}), ("drift", {"drift": 0.04, "long": 0.8})):
+        promoted = users.promotions(range(1000, 1000 + count), tests=12, tested=YEAR // 2, **market)
+        yield _rare(f"Promoted after up to 12 backtests on {name} at no cost", promoted, count)
+
+
+def _rare(name: str, count: int, of: int) -> tuple[str, str, str, bool]:
+    return name, f"{count} of {of:,}", f"at most {MOST_FALSE * of:g}", count <= MOST_FALSE * of
 
 
 def planted(markets: int) -> Iterator[tuple[str, str, str, bool]]:
@@ -105,8 +132,6 @@ def planted(markets: int) -> Iterator[tuple[str, str, str, bool]]:
 
 def cost(rounds: int) -> Iterator[tuple[str, str, str, bool]]:
     """With a two-line rule, which trades faster than any trained model."""
-    from tests.policies import Reversion
-
     market = barsmith.open_market(barsmith.simulated_bars(10 * YEAR + 2 * WARM_UP, strength=0.05))
     model = barsmith.publish(Reversion(), market.between(0, 2 * WARM_UP), name="rule")
     for name, count in (("a month", YEAR // 12), ("ten years", 10 * YEAR)):
@@ -130,11 +155,14 @@ def cost(rounds: int) -> Iterator[tuple[str, str, str, bool]]:
 def main() -> None:
     parser = harness.options(__doc__)
     parser.add_argument("--noise", type=int, default=1000, help="markets without an edge")
+    parser.add_argument("--users", type=int, default=400, help="who try one backtest after another")
     parser.add_argument("--planted", type=int, default=100, help="markets with one")
-    parser.add_argument("--only", nargs="+", choices=["noise", "planted", "cost"])
+    parser.add_argument("--only", nargs="+", choices=["noise", "drift", "sequences", "planted", "cost"])
     options, met = parser.parse_args(), True
     sections = {
         "noise": noise(options.noise),
+        "drift": drift(options.noise // 2),
+        "sequences": sequences(options.users),
         "planted": planted(options.planted),
         "cost": cost(options.rounds),
     }

@@ -1,5 +1,6 @@
 import json
 import shutil
+import tracemalloc
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -144,6 +145,24 @@ def test_a_damaged_pack_adds_nothing(rule, tmp_path):
         with pytest.raises(CorruptError, match=cause):
             packing.unpack(file, "copy")
     assert Registry().names() == ["rule"]
+
+
+@pytest.mark.parametrize("member", ["verdicts.jsonl", "trials.jsonl", "manifest.json"])
+def test_a_small_pack_that_holds_very_many_empty_lines_is_refused_at_once(rule, tmp_path, member):
+    packing.pack(rule.version, whole := tmp_path / "whole.zip")
+    with (
+        zipfile.ZipFile(whole) as source,
+        zipfile.ZipFile(padded := tmp_path / "padded.zip", "w", zipfile.ZIP_DEFLATED) as archive,
+    ):
+        for name in source.namelist():
+            archive.writestr(name, source.read(name) + b"\n" * 150_000_000 * (name == member))
+    tracemalloc.start()
+    try:
+        with pytest.raises(BarsmithError, match=r"damaged|over the limit"):
+            packing.unpack(padded, "copy")
+        assert tracemalloc.get_traced_memory()[1] < 10**7
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize(

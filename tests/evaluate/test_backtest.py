@@ -9,7 +9,6 @@ import pytest
 import barsmith
 from barsmith import Registry, backtest, open_market, simulated_bars
 from barsmith.evaluate.trials import Trial
-from tests.policies import Reversion
 
 
 def score_others(bars, count, **options):
@@ -79,7 +78,7 @@ def test_a_damaged_or_newer_record_is_named(rule, bars, unseen, home):
 
 def test_the_text_leads_with_the_verdict_and_states_its_conditions(rule, cli, bars_file, unseen):
     text = cli("backtest", "rule", "--bars", bars_file, *words(unseen), "--spread", 3).stdout
-    assert text.startswith("Verdict on rule@1: edge\nIts Sharpe ratio")
+    assert text.startswith("Verdict on rule@1: edge\nA leak of later prices is the likely cause")
     for expected in ("lower spread than", "fills at the next open", "bars a year", "3.00 USD", "Costs took"):
         assert expected in text
 
@@ -177,10 +176,3 @@ def test_a_verdict_is_listed_with_the_days_that_were_tested(rule, cli, bars):
     backtest(rule, bars, start="2020-03-10", end="2020-03-12")
     shown = cli("models", "show", "rule").stdout
     assert "on 2020-03-10 to 2020-03-11." in shown and "2020-01-20T16:00 to 2020-03-03T16:00 (NY+7)" in shown
-
-
-def test_costs_that_training_paid_and_the_test_leaves_out_are_named(cli, bars, unseen):
-    model = barsmith.publish(Reversion(), bars[:1000], name="dear", commission=7, slippage=2, spread=5)
-    assert "add --commission 7 --slippage 2 to match" in " ".join(backtest(model, bars, **unseen).notes)
-    assert "lower commission and slippage" in cli("models", "promote", "dear").stderr
-    assert "higher costs" not in " ".join(backtest(model, bars, commission=7, slippage=2, **unseen).notes)

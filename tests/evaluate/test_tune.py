@@ -37,6 +37,14 @@ def test_a_search_resumes_finds_the_edge_and_never_sees_the_final_period(
     assert cli("models", "promote", "best").exit_code == 0
 
 
+def test_a_search_in_which_nothing_trades_has_no_winner(fader, bars):
+    options = {"plugins": [fader], "jobs": 1, "folds": 1, "trials": 3, "progress": False}
+    result = barsmith.tune("fader", bars, name="best", search={"lag": "3:9"}, settings={"gain": 0}, **options)
+    assert result.summary()["best_settings"] == {} and "The search found nothing: 3 of 3" in result.notes[0]
+    assert result.model.version.manifest.provenance.recipe["settings"]["lag"] == 2
+    assert Trial.of("another", open_market(bars, start=bars.index[1500])).count() == 1
+
+
 @pytest.mark.parametrize(
     ("search", "cause"),
     [

@@ -3,11 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from barsmith import open_market, simulated_bars
-from barsmith.evaluate.baselines import _retimed
+from barsmith import backtest, open_market, publish, read_bars, simulated_bars
 from barsmith.evaluate.figures import figures_of
 from barsmith.evaluate.luck import Moments
+from barsmith.evaluate.random_traders import retimed
 from barsmith.evaluate.verdict import beaten, judge
+from barsmith.policy import Policy
 from tests.evaluate.rules import coin_flips, follow
 
 FREE = {"spread": 0, "swap": 0}
@@ -58,7 +59,7 @@ def test_riding_a_rising_market_is_no_edge():
 def test_random_traders_match_turnover_and_direction(market):
     lots = 0.1 * coin_flips(3000, seed=1, long=0.7) * (coin_flips(3000, seed=2, spell=7) > 0)
     baselines = follow(market, lots)
-    theirs = lots[next(_retimed(baselines.sides, 50, 50))]
+    theirs = lots[next(retimed(baselines.sides, 50, 50))]
     assert baselines.random.turnover == pytest.approx(1, abs=0.01)
     for side in (theirs > 0, lots > 0), (theirs < 0, lots < 0):
         assert side[0].mean(axis=1) == pytest.approx(side[1].mean(), abs=0.015)
@@ -115,3 +116,39 @@ def test_a_ruined_account_has_finite_figures(bars):
     assert all(value is None or np.isfinite(value) for value in figures.values())
     assert figures["sharpe"] < 0 and np.isfinite(baselines.random.sharpes).all()
     assert judge(baselines, 1).reason == "It lost the whole deposit."
+
+
+class MostlyLong(Policy):
+    def __init__(self, phase):
+        super().__init__()
+        self.phase = phase
+
+    def encode(self, bars):
+        return ((bars.times[:, -1] // 86400 + self.phase) % 30 < 28).float()
+
+
+def share_beaten(bars, split):
+    models = (
+        publish(MostlyLong(phase), bars, name="long", end=split, window=64) for phase in range(0, 30, 4)
+    )
+    results = [backtest(model, bars, start=split) for model in models]
+    assert {each.verdict for each in results} == {"unproven"}
+    return np.mean([each.figures["random_traders_beaten_percent"] for each in results])
+
+
+def test_sizing_by_the_atr_is_not_taken_for_skill():
+    bars, prices = simulated_bars(4000, strength=0, seed=3), ["open", "high", "low", "close"]
+    relative = np.log(bars[prices].div(bars["open"], axis=0))
+    wild = np.where(np.arange(4000) // 400 % 2, 3, 0.5)
+    moves = (relative["close"] + 1e-4) * wild
+    opens = 1.1 * np.exp(moves.cumsum() - moves)
+    bars[prices] = np.exp(relative.mul(wild, axis=0)).mul(opens, axis=0)
+    bars["close"] = opens * np.exp(moves)
+    bars["high"] = bars[prices].max(axis=1)
+    assert 25 < share_beaten(bars.round(5), bars.index[200]) < 75
+
+
+def test_holding_gold_beats_about_half_of_the_random_traders(shared):
+    assert (
+        25 < share_beaten(read_bars(shared / "data/bars/XAUUSD_H1_2015_2025_mt5.csv.gz"), "2023-10-01") < 75
+    )

@@ -7,8 +7,8 @@ from barsmith.artifact.manifest import Manifest
 from barsmith.artifact.model import Model
 from barsmith.artifact.registry import MANIFEST_FILE, MODEL_FILE, WEIGHTS_FILE, Registry, Version
 from barsmith.errors import CorruptError, InputError
-from barsmith.evaluate.standing import Finding, adopt, findings
-from barsmith.evaluate.stored import opened
+from barsmith.evaluate.findings import WALKFORWARD_KEY, Finding, adopt, findings
+from barsmith.evaluate.stored import lines_in, opened, text_in
 from barsmith.evaluate.trials import Trial
 from barsmith.storage import replacing, sha256
 
@@ -47,12 +47,10 @@ def unpack(path: Path, name: str | None = None) -> Version:
     with opened(path, "not a whole file written by `barsmith models pack`") as archive:
         if any(entry.file_size > LARGEST_FILE for entry in archive.infolist()):
             raise InputError(f"{path} holds a file over the limit of {LARGEST_FILE >> 30} GiB.")
-        manifest = Manifest.read(archive.read(MANIFEST_FILE), f"The manifest in {path}")
+        manifest = Manifest.read(text_in(archive, MANIFEST_FILE), f"The manifest in {path}")
         files = {file: archive.read(file) for file in (MODEL_FILE, WEIGHTS_FILE) if file in manifest.files}
-        verdicts = [
-            Finding.read(line, f"A verdict in {path}") for line in archive.read(VERDICTS_FILE).splitlines()
-        ]
-        trials = [Trial.read(line, f"A trial in {path}") for line in archive.read(TRIALS_FILE).splitlines()]
+        verdicts = [Finding.read(line, f"A verdict in {path}") for line in lines_in(archive, VERDICTS_FILE)]
+        trials = [Trial.read(line, f"A trial in {path}") for line in lines_in(archive, TRIALS_FILE)]
         history = History.read(archive) if FACTS_FILE in archive.namelist() else None
     hashes = {file: sha256(content) for file, content in files.items()}
     if hashes != manifest.files or MODEL_FILE not in files or Model(files[MODEL_FILE]).card != manifest.card:
@@ -69,6 +67,11 @@ def unpack(path: Path, name: str | None = None) -> Version:
 def _added(name: str, files: dict[str, bytes], manifest: Manifest) -> Version:
     registry = Registry()
     for version in registry.versions(name) if name in registry.names() else ():
-        if version.manifest.files == manifest.files:
+        if _identity(version.manifest) == _identity(manifest):
             return version
     return registry.publish(name, files, manifest.card, manifest.provenance, origin=manifest)
+
+
+def _identity(manifest: Manifest) -> tuple[object, ...]:
+    """One file can come from trainings at different costs, and from different walk-forwards."""
+    return manifest.files, manifest.provenance.terms, manifest.provenance.training.get(WALKFORWARD_KEY)

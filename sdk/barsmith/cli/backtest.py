@@ -6,7 +6,7 @@ from barsmith.cli.market_options import market_options
 from barsmith.cli.results import shows_result
 
 if TYPE_CHECKING:
-    from barsmith.evaluate.backtest import Backtest
+    from barsmith.evaluate.result import Backtest
 
 
 @click.command("backtest")
@@ -16,8 +16,10 @@ if TYPE_CHECKING:
 def command(**arguments: Any) -> "Backtest":
     """Trade bars with MODEL's exported file, and judge whether the result is more than luck.
 
-    The verdict is in_sample, collapsed, too_few_trades, unproven or edge. It goes on record, and the
-    test counts as a trial against every later result on the same bars.
+    Costs and the account default to those that the model was trained with.
+
+    The verdict is in_sample, collapsed, too_few_trades, unproven or edge. The result goes on record for
+    good: promotion reads every test of a version, and each is a trial against others on the same bars.
     """
     from barsmith.evaluate.backtest import backtest
 

@@ -13,7 +13,7 @@ from barsmith.errors import InputError
 from barsmith.storage import check_replaceable, matching
 
 if TYPE_CHECKING:
-    from barsmith.evaluate.backtest import Backtest
+    from barsmith.evaluate.result import Backtest
 
 WIDTH = 110
 FILE = click.Path(dir_okay=False, path_type=Path)

@@ -7,7 +7,7 @@ from barsmith.cli.recipe_options import plugin_option
 from barsmith.cli.results import shows_result
 
 if TYPE_CHECKING:
-    from barsmith.evaluate.backtest import Backtest
+    from barsmith.evaluate.result import Backtest
 
 
 @click.command("retrain")
@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 def command(**arguments: Any) -> "Backtest":
     """Extend NAME's walk-forward with new bars, and register a model trained on the latest.
 
-    The recipe and the costs stay the same, so this counts as no new trial.
+    NAME@3 extends that version's, and a bare name the last. The recipe and the costs
+    stay the same, so this counts as no new trial.
     """
     from barsmith.evaluate.walkforward import retrain
 

@@ -5,7 +5,7 @@ import click
 from barsmith.cli.study_options import resumable, study_options
 
 if TYPE_CHECKING:
-    from barsmith.evaluate.backtest import Backtest
+    from barsmith.evaluate.result import Backtest
 
 
 @click.command("tune")

@@ -1,206 +1,159 @@
-"""A backtest: the exported file, the simulator, and the figures and verdict that follow."""
+"""A backtest: the exported file trades, the result is judged, and both go on record."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from barsmith.artifact.model import Model, load
+from barsmith.evaluate import leaks
 from barsmith.evaluate.baselines import Baselines
-from barsmith.evaluate.figures import Figures, figures_of
-from barsmith.evaluate.standing import Finding
+from barsmith.evaluate.findings import COSTS, Finding, Returns, findings, findings_in, stated_costs
+from barsmith.evaluate.inherited import at_cautious_costs, lowered_costs, open_as_trained, training_terms
+from barsmith.evaluate.result import Backtest
+from barsmith.evaluate.standing import objection
 from barsmith.evaluate.trading import Record, decisions_of, trade
 from barsmith.evaluate.trials import Trial
-from barsmith.evaluate.verdict import (
-    Ruling,
-    beaten,
-    costs_left_out,
-    declined_bars,
-    evidence_of,
-    judge,
-    lowered_costs,
-    tainted,
-)
+from barsmith.evaluate.verdict import Ruling, evidence_of, judge, separate_bets, tainted
 from barsmith.market.market import Market
-from barsmith.storage import sha256, write_atomically
+from barsmith.market.terms import Terms
+from barsmith.storage import sha256
 
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-OFTEN = 0.2  # of the bars
+SYMBOL_COSTS = {
+    "name",
+    "spread",
+    "rollover_spread",
+    "commission",
+    "swap_long",
+    "swap_short",
+    "triple_swap_day",
+}
+KNOWS_DATES = (
+    "It decides differently on the same prices under other dates, so it has memorised these bars; "
+    "look for data that its plugin or adapter reads by itself."
+)
 
 
-@dataclass(frozen=True, repr=False)
-class Backtest:
-    model: Model
-    """For a walk-forward or a search, the final model, which carries the verdict."""
-    baselines: Baselines
-    ruling: Ruling
-    trials: int
-    """The strategies scored on these bars so far, this one included."""
-    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
-    """`folds` of a walk-forward, `search` of a search."""
-    extras: Mapping[str, Any] = field(default_factory=dict)
-    remarks: tuple[str, ...] = ()
+@dataclass(frozen=True)
+class WalkForward:
+    """For a record that earlier models traded, each on bars that it had not seen."""
 
-    def __repr__(self) -> str:
-        return f"<Backtest of {self.title}: {self.verdict}. {self.reason}>"
-
-    @property
-    def title(self) -> str:
-        return str(self.model.version or f"an exported {self.model.card.algorithm} model")
-
-    @property
-    def record(self) -> Record:
-        return self.baselines.record
-
-    @property
-    def deals(self) -> pd.DataFrame:
-        return self.record.deals
-
-    @property
-    def bars(self) -> pd.DataFrame:
-        return self.record.bars
-
-    @property
-    def verdict(self) -> str:
-        return self.ruling.verdict
-
-    @property
-    def reason(self) -> str:
-        return self.ruling.reason
-
-    @cached_property
-    def figures(self) -> Figures:
-        return figures_of(self.record) | {
-            "trials": self.trials,
-            "deflated_sharpe": evidence_of(self.baselines).confidence(self.trials),
-            "random_traders_beaten_percent": 100 * beaten(self.baselines),
-            "random_traders_turnover_ratio": self.baselines.random.turnover,
-        }
-
-    @cached_property
-    def comparison(self) -> dict[str, dict[str, float]]:
-        """The net profit and Sharpe ratio at three levels of cost, and those of the baselines."""
-        baselines, market = self.baselines, self.record.market
-        profits = baselines.random.equity[:, -1] - market.terms.deposit
-        sharpes = baselines.random.sharpes * np.sqrt(market.bars_a_year)
-        return {
-            "costs_1x": baselines.outcome(self.record.equity),
-            "costs_0x": baselines.outcome(baselines.at_costs(0)),
-            "costs_2x": baselines.outcome(baselines.at_costs(2)),
-            "flat": {"net_profit": 0.0, "sharpe": 0.0},
-            "buy_and_hold": baselines.outcome(baselines.buy_and_hold),
-            **{
-                name: {
-                    "net_profit": round(float(np.quantile(profits, level)), 2),
-                    "sharpe": float(np.quantile(sharpes, level)),
-                }
-                for name, level in (("random_median", 0.5), ("random_95th_percentile", 0.95))
-            },
-        }
-
-    @property
-    def notes(self) -> list[str]:
-        """What a reader must know beside the verdict."""
-        market, notes = self.record.market, list(self.remarks)
-        if lowered := lowered_costs(market):
-            notes.append(f"This result assumes a lower {' and '.join(lowered)} than the cautious default.")
-        if left_out := costs_left_out(self.model, market):
-            options = " ".join(f"--{name} {value:g}" for name, value in left_out.items())
-            notes.append(f"It was trained with higher costs than this test charges; add {options} to match.")
-        if self.record.equity.min() <= 0:
-            notes.append(f"The account was ruined on {self.bars.index[self.bars['equity'] <= 0][0]}.")
-        if (declined := declined_bars(self.record)) > OFTEN * len(market) and not self.deals.empty:
-            notes.append(
-                f"On {declined:,} bars it stayed flat because the smallest lot "
-                f"({market.symbol.min_lot:g}) risked more than it wanted to."
-            )
-        return notes
-
-    def summary(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        version, market = self.model.version, self.record.market
-        return {
-            "verdict": self.verdict,
-            "reason": self.reason,
-            "notes": self.notes,
-            **(
-                {"name": version.name, "version": version.number, "path": str(version.path)}
-                if version
-                else {}
-            ),
-            "symbol": market.symbol.name,
-            "currency": market.terms.currency,
-            "first_time": self.bars.index[0].isoformat(),
-            "last_time": self.bars.index[-1].isoformat(),
-            **self.figures,
-            "comparison": self.comparison,
-            **{name: table.to_dict("records") for name, table in self.tables.items()},
-            **self.extras,
-        }
-
-    def write_report(self, path: str | PathLike[str]) -> None:
-        """One HTML file that needs no network."""
-        from barsmith.evaluate.report import page
-
-        write_atomically(Path(path), page(self))
-
-    def write_trades(self, path: str | PathLike[str]) -> None:
-        """The deals as CSV. A name that a spreadsheet would run as a formula gets an apostrophe."""
-        names = {"model": self.title, "symbol": self.record.market.symbol.name}
-        texts = {key: "'" * name.lstrip(" ").startswith(FORMULA_STARTS) + name for key, name in names.items()}
-        write_atomically(Path(path), self.deals.assign(**texts).to_csv(index=False))
+    name: str
+    strategy: str
+    """Its name among the trials."""
+    trade: Callable[[Market], Record]
+    """Trades the bars that are new to its record again, under other costs."""
 
 
 def backtest(model: Any, bars: Any, **options: Any) -> Backtest:
     """Trade `bars` with a model, and put the verdict on record.
 
-    `options` are `Terms` and the options of `read_bars`.
+    `options` are `Terms` and the options of `read_bars`. Costs and the account default to the training's.
     """
     model = load(model)
-    market = model.open_market(bars, **options).warmed_up(model.card.window)
-    return assess(model, trade(market, decisions_of(model, market)))
+    market = open_as_trained(model, bars, options).warmed_up(model.card.window)
+    return assess(model, _trade(model, market))
 
 
 def assess(
-    model: Model, record: Record, method: str = "backtest", strategy: str | None = None, **details: Any
+    model: Model, record: Record, method: str = "backtest", walk: WalkForward | None = None, **details: Any
 ) -> Backtest:
-    """Count the trial, judge the record, and keep the verdict with the model's file.
+    """Count the trial, judge the record, and keep the verdict and the returns for the promotion gate."""
+    market, file_hash, baselines = record.market, sha256(model.content), Baselines(record, model.card)
+    taint, trained = None if walk else tainted(model.card, market), training_terms(model)
+    cautious = at_cautious_costs(market, model, trained)
+    lowered = tuple(lowered_costs(market, cautious))
 
-    `strategy` names a walk-forward, whose record was traded by earlier models on bars that they had not seen.
-    """
-    market, file_hash, baselines = record.market, sha256(model.content), Baselines(record)
-    taint = None if strategy else tainted(model.card, market)
     # A backtest that begins in sample still shows how the model did on the bars that follow.
-    unseen = market if strategy else _after_training(model, market)
-    trial = Trial.of(strategy or f"{file_hash} {(unseen or market).period}", unseen or market)
-    if unseen:
+    unseen = market if walk else _after_training(model, market)
+    kept = baselines
+    if unseen and (lowered or unseen.first != market.first):
+        again = (cautious if lowered else market).between(unseen.first, len(market.bars))
+        kept = Baselines(walk.trade(again) if walk else _trade(model, again), model.card)
+
+    deals = sha256(record.deals[["time", "lots", "price"]].to_records(index=False).tobytes())
+    variant, scored = "" if walk else _variant(model, market, file_hash, deals), unseen or market
+    trial = Trial.of(walk.strategy if walk else f"{file_hash} {scored.period}{variant}", scored)
+    if unseen and not (kept.record if taint else record).deals.empty:
         trial.record()
     trials = trial.count()
-    ruling = taint or judge(baselines, trials)
-    finding = Finding(
+
+    doubts = (
+        (KNOWS_DATES, *market.doubts) if not taint and leaks.knows_dates(model, record) else market.doubts
+    )
+    ruling = _qualified(taint or judge(baselines, trials), record, doubts)
+    returns = _returns(kept) if unseen and not kept.record.deals.empty else None
+    conditions = (
+        market.fingerprint,
+        market.period,
+        market.symbol,
+        market.terms,
+        stated_costs(trained),
+        returns,
+    )
+    Finding(
         verdict=ruling.verdict,
         reason=ruling.reason,
         method=method,
         time=datetime.now(UTC),
-        conditions=sha256(f"{market.fingerprint} {market.period} {market.symbol} {market.terms}".encode()),
+        conditions=sha256(repr(conditions).encode()),
         span=f"{record.bars.index[0]:%Y-%m-%d} to {record.bars.index[-1]:%Y-%m-%d}",
-        lowered_costs=tuple(dict.fromkeys([*lowered_costs(market), *costs_left_out(model, market)])),
+        lowered_costs=lowered,
         trial=Trial.of(trial.strategy, market) if taint else trial,
         trials=trials,
         out_of_sample=taint is None,
         evidence=evidence_of(baselines),
-    )
-    finding.record(file_hash)
-    return Backtest(model, baselines, ruling, trials, **details)
+        returns=returns,
+        trained_costs=stated_costs(trained),
+        doubted=bool(doubts) or model.card.seen is None,
+        variant=variant,
+        deals=deals,
+        walkforward=walk.name if walk else None,
+    ).record(file_hash)
+
+    version = model.version if ruling.verdict == "edge" else None
+    refusal = objection(version, findings(version)) if version else None
+    return Backtest(model, baselines, ruling, trials, lowered, refusal, **details)
+
+
+def _qualified(ruling: Ruling, record: Record, doubts: tuple[str, ...]) -> Ruling:
+    if doubts and ruling.verdict == "edge":
+        ruling = Ruling("unproven", f"This result cannot be trusted. {' '.join(doubts)}")
+    suspicion = leaks.suspicion(record)
+    return Ruling(ruling.verdict, f"{suspicion} {ruling.reason}") if suspicion else ruling
+
+
+def _trade(model: Model, market: Market) -> Record:
+    return trade(market, decisions_of(model, market))
 
 
 def _after_training(model: Model, market: Market) -> Market | None:
     ends = (market.bars.position(period.end) for period in model.card.seen or ())
     first = max([market.first, *ends])
     return market.between(first, len(market.bars)) if first < len(market.bars) else None
+
+
+def _variant(model: Model, market: Market, file_hash: str, deals: str) -> str:
+    """Another account or guard is another trial, unless it changes no deal. Other costs are not."""
+    for earlier in findings_in(file_hash):
+        if earlier.deals == deals:
+            return earlier.variant
+    terms, usual = (
+        each.model_dump(exclude={"symbol", "start", "end", *COSTS}) for each in (market.terms, Terms())
+    )
+    symbol, own = (each.model_dump(exclude=SYMBOL_COSTS) for each in (market.symbol, model.card.symbol))
+    return "" if (terms, symbol) == (usual, own) else f" {sha256(repr((terms, symbol)).encode())[:16]}"
+
+
+def _returns(baselines: Baselines) -> Returns:
+    market = baselines.market
+    return Returns.of(
+        market.bars.utc[market.first :],
+        baselines.record.returns,
+        start=market.period[0],
+        end=market.period[1],
+        bets=separate_bets(baselines),
+        no_skill=float(np.mean(baselines.random.sharpes)),
+    )

@@ -1,14 +1,15 @@
 """What a result is set beside: its own orders at other costs, holding, and traders with no skill."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from barsmith.artifact.manifest import Card
 from barsmith.evaluate.luck import sharpe
+from barsmith.evaluate.random_traders import RandomTraders, RiskOrders, retimed
 from barsmith.evaluate.trading import Record, returns_of
 from barsmith.market.market import Market
 from barsmith.signature import ORDER_COLUMNS
@@ -21,22 +22,12 @@ CURVE_POINTS = 500
 AMPLE_DEPOSIT = 1e11  # no margin call or daily loss interrupts a baseline
 
 
-@dataclass(frozen=True)
-class RandomTraders:
-    sharpes: Array
-    """Per bar, of each trader."""
-    rows: NDArray[np.int64]
-    """The bars of the range at which `equity` is kept."""
-    equity: Array
-    """[trader, row]"""
-    turnover: float
-    """The lots that their orders ask to trade, as a multiple of the strategy's."""
-
-
 class Baselines:
     """Curves are like `Record.equity`: the deposit, then each close."""
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: Record, card: Card | None = None) -> None:
+        """`card` says how the strategy chose its lots. Without it they are taken to be fixed."""
+        self.card = card
         self.record, self.market, self.deposit = record, record.market, record.market.terms.deposit
 
     @cached_property
@@ -72,22 +63,22 @@ class Baselines:
 
     @cached_property
     def random(self) -> RandomTraders:
-        """Each sends the strategy's own orders at times that owe nothing to the prices."""
-        count = len(self.market)
+        count, card = len(self.market), self.card
+        by_risk = RiskOrders(self.record, self.orders, card) if card and card.sizing.mode == "risk" else None
         simulator = _with_ample_deposit(self.market)
-        # Lots follow equity, so a bar's profit is set against the equity that its order was sized for.
-        sized_for = np.maximum(self.record.equity[:-1], self.deposit / 1000)
+        equity = np.maximum(self.record.equity[:-1], self.deposit / 1000)
         rows = np.unique(np.linspace(0, count - 1, CURVE_POINTS).astype(np.int64))
         sharpes, curves, traded = [], [], 0.0
-        for sources in _retimed(self.sides, RANDOM_TRADERS, max(2, ORDERS_AT_ONCE // count)):
-            orders = self.orders.take(sources, axis=0)
+        for sources in retimed(self.sides, RANDOM_TRADERS, max(2, ORDERS_AT_ONCE // count)):
+            orders = by_risk.at(sources) if by_risk else self.orders.take(sources, axis=0)
             simulator.reset(np.zeros(len(sources), np.int64))
             profit = np.diff(simulator.replay(orders), prepend=AMPLE_DEPOSIT)
-            returns = (profit / sized_for[sources]).clip(min=-1)
+            returns = (profit / (self.deposit if by_risk else equity[sources])).clip(min=-1)
             sharpes.append(sharpe(returns))
             curves.append(self.deposit * (1 + returns).cumprod(axis=1)[:, rows])
             traded += _lots_traded(orders)
-        turnover = traded / RANDOM_TRADERS / _lots_traded(self.orders) if traded else 1.0
+        own = _lots_traded(by_risk.at(np.arange(count)[None]) if by_risk else self.orders)
+        turnover = traded / RANDOM_TRADERS / own if own else 1.0
         return RandomTraders(np.concatenate(sharpes), rows, np.concatenate(curves), turnover)
 
     def outcome(self, equity: Array) -> dict[str, float]:
@@ -95,29 +86,6 @@ class Baselines:
             "net_profit": round(float(equity[-1] - self.deposit), 2),
             "sharpe": float(sharpe(returns_of(equity)) * np.sqrt(self.market.bars_a_year)),
         }
-
-
-def _retimed(sides: Array, traders: int, at_once: int) -> Iterator[NDArray[np.int64]]:
-    """[trader, bar]: the bar of the strategy whose order each trader sends.
-
-    The spells long, flat and short keep their order and each side its share of the time, which
-    matches turnover and direction. Each spell is stretched at random, since a mere shift would
-    hand a strategy that trades by the clock its own timing back; then the whole is shifted.
-    """
-    rng, count = np.random.default_rng(0), len(sides)
-    edges = np.concatenate([[0], np.flatnonzero(np.diff(sides)) + 1, [count]])
-    lengths, side = np.diff(edges), sides[edges[:-1]].astype(np.int64) + 1
-    spare = np.bincount(side, lengths - 1)[side]
-    middles = np.arange(count) + 0.5
-    for done in range(0, traders, at_once):
-        sources = np.empty((min(at_once, traders - done), count), np.int64)
-        for row in sources:
-            weights = (lengths - 0.999) * rng.exponential(size=len(lengths))
-            stretched = 1 + spare * weights / np.bincount(side, weights)[side]
-            source = np.interp(middles, np.concatenate([[0], stretched.cumsum()]), edges)
-            shift = rng.integers(count)
-            row[shift:], row[:shift] = source[: count - shift], source[count - shift :]
-        yield sources
 
 
 def _lots_traded(orders: Array) -> float:

@@ -32,7 +32,7 @@ from barsmith.learn.run import identity, packed
 from barsmith.learn.training import fit, new_session
 from barsmith.market.market import Market
 from barsmith.plugins import catalog
-from barsmith.storage import home, replacing, sha256, write_atomically
+from barsmith.storage import discard, home, replacing, sha256, write_atomically
 
 ORIGIN_FILE = "origin.json"
 
@@ -92,7 +92,7 @@ class Method:
 
 @cache
 def _scratch() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="barsmith-")
+    return tempfile.TemporaryDirectory(prefix="barsmith-", ignore_cleanup_errors=True)
 
 
 @dataclass(frozen=True)
@@ -130,8 +130,9 @@ class Job:
         origin = Origin(recipe=recorded, training=session.report, notes=tuple(session.notes))
         return Trained(model.content, packed(session.weights, {}) if session.weights else b"", origin)
 
-    def publish(self, trained: Trained, name: str) -> Model:
+    def publish(self, trained: Trained, name: str, **training: Any) -> Model:
         origin = trained.origin.model_dump(exclude={"format"})
+        origin["training"] |= training
         return register(Model(trained.content), name, self.market, trained.weights, **origin)
 
 
@@ -186,7 +187,7 @@ def workshop(device: str, jobs: int | None, ray: str | None, progress: bool) -> 
     with workers(device, jobs, ray) as run:
         yield (shop := Workshop(run, device, Progress(progress)))
     for path in shop.kept:
-        path.unlink(missing_ok=True)
+        discard(path)
 
 
 def _save(path: Path, trained: Trained) -> None:

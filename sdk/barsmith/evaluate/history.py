@@ -1,6 +1,6 @@
 """What a walk-forward has traded so far, kept so that `retrain` can add to it and never rewrite it.
 
-walkforward/NAME/SHA256_OF_THE_FILE.zip    the recipe, the plan, the bars and every order
+walkforward/NAME/NUMBER-SHA256_OF_THE_FILE.zip    the recipe, the plan, the bars and every order
 """
 
 import zipfile
@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from barsmith.artifact.registry import MODEL_FILE, Registry, Version
+from barsmith.artifact.registry import Registry, Version
 from barsmith.errors import InputError, NotFoundError
+from barsmith.evaluate.findings import findings, walkforward_of
 from barsmith.evaluate.folds import Fold, Plan
-from barsmith.evaluate.stored import Stored, opened
+from barsmith.evaluate.stored import Stored, opened, text_in
 from barsmith.evaluate.trials import SAME_PRICES
 from barsmith.market.bars import Bars
 from barsmith.market.clocks import clock, iso
@@ -44,12 +45,14 @@ class Facts(Stored):
 
 
 class Setting(Stored):
+    format: int = 2
     symbol: Symbol
     terms: Terms
     first: int
     clock: str
     timeframe: int
     source: str
+    doubts: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,7 @@ class History:
             clock=bars.clock.name,
             timeframe=bars.timeframe,
             source=bars.source,
+            doubts=market.doubts,
         )
         arrays = {
             "values": bars.values,
@@ -91,29 +95,42 @@ class History:
 
     @classmethod
     def read(cls, archive: zipfile.ZipFile) -> "History":
-        facts = Facts.read(archive.read(FACTS_FILE), str(archive.filename))
-        setting = Setting.read(archive.read("market.json"), str(archive.filename))
+        facts = Facts.read(text_in(archive, FACTS_FILE), str(archive.filename))
+        setting = Setting.read(text_in(archive, "market.json"), str(archive.filename))
         values, times, spread, decisions = (
             np.load(archive.open(f"{array}.npy")) for array in ("values", "times", "spread", "decisions")
         )
         bars = Bars(values, times, spread, clock(setting.clock), setting.timeframe, setting.source)
-        return cls(facts, Market(bars, setting.first, setting.symbol, setting.terms), decisions)
+        market = Market(bars, setting.first, setting.symbol, setting.terms, doubts=setting.doubts)
+        return cls(facts, market, decisions)
 
     @classmethod
     def of(cls, version: Version) -> "History | None":
         """None unless a walk-forward made this version."""
-        if not _path(version).exists():
+        paths = (
+            _path(version),
+            _path(version).with_name(f"{version.file_hash}.zip"),
+        )  # the second is format 1's
+        if not (name := walkforward_of(version)) or not (path := next(filter(Path.exists, paths), None)):
             return None
-        with opened(_path(version)) as archive:
-            return cls.read(archive)
+        with opened(path) as archive:
+            history = cls.read(archive)
+        # In format 1, a later walk-forward that ended in the same file took this one's place.
+        others = {each.trial.strategy for each in findings(version) if each.walkforward == name}
+        return history if others <= {history.facts.strategy} else None
 
     @classmethod
-    def latest(cls, name: str) -> tuple[Version, "History"]:
-        """The last version of `name` that a walk-forward made, and its history."""
-        for version in reversed(Registry().versions(name)):
+    def named(cls, reference: str) -> tuple[Version, "History"]:
+        """That version and its history. A bare name means the last version that a walk-forward made."""
+        registry = Registry()
+        for version in (
+            [registry.resolve(reference)] if "@" in reference else registry.versions(reference)[::-1]
+        ):
             if history := cls.of(version):
                 return version, history
-        raise NotFoundError(f"'{name}' has no walk-forward to extend; `barsmith walkforward` starts one.")
+        raise NotFoundError(
+            f"'{reference}' has no walk-forward to extend; `barsmith walkforward` starts one."
+        )
 
     def unpacked(self) -> "History":
         """As another machine keeps it."""
@@ -148,8 +165,9 @@ class History:
             spread=np.concatenate([old.spread, new.spread[start:]]),
             source=new.source,
         )
-        return replace(fresh, bars=bars, first=self.market.first)
+        doubts = tuple(dict.fromkeys(self.market.doubts + fresh.doubts))
+        return replace(fresh, bars=bars, first=self.market.first, doubts=doubts)
 
 
 def _path(version: Version) -> Path:
-    return home() / "walkforward" / version.name / f"{version.manifest.files[MODEL_FILE]}.zip"
+    return home() / "walkforward" / version.name / f"{version.number}-{version.file_hash}.zip"

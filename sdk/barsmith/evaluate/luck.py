@@ -13,6 +13,7 @@ from barsmith.config import Config
 Array = NDArray[np.float64]
 CONFIDENCE = 0.95
 """One-sided, so the interval that agrees with it holds 90%."""
+FEWEST_BETS = 30
 RESAMPLES = 1000
 NORMAL = NormalDist()
 
@@ -70,6 +71,21 @@ class Moments(Config):
         squared = scaled * scaled
         skew, kurtosis = np.mean(squared * scaled), np.mean(squared * squared)
         return cls(bars=len(returns), sharpe=ratio, skew=skew, kurtosis=kurtosis)
+
+    @classmethod
+    def of_means(cls, bars: int, first: float, second: float, third: float, fourth: float) -> "Moments":
+        """From the means of the returns' first four powers."""
+        if (variance := second - first**2) <= 1e-12 * second:
+            return cls(bars=bars, sharpe=0)
+        skew = (third - 3 * first * second + 2 * first**3) / variance**1.5
+        kurtosis = (fourth - 4 * first * third + 6 * first**2 * second - 3 * first**4) / variance**2
+        return cls(bars=bars, sharpe=first / math.sqrt(variance), skew=skew, kurtosis=kurtosis)
+
+    def means(self, deviation: float) -> Array:
+        """The inverse of `of_means`, for returns with this standard deviation."""
+        s, skew = self.sharpe, self.skew
+        standard = [s, s**2 + 1, s**3 + 3 * s + skew, s**4 + 6 * s**2 + 4 * s * skew + self.kurtosis]
+        return np.array(standard) * deviation ** np.arange(1, 5)
 
     def chance_above(self, threshold: float) -> float:
         """The probabilistic Sharpe ratio: the confidence that the true ratio exceeds `threshold`."""

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from plotly.offline import get_plotlyjs
 
 from barsmith.evaluate import wording
-from barsmith.evaluate.backtest import Backtest
+from barsmith.evaluate.result import Backtest
 from barsmith.evaluate.trading import Record
 
 CURVE_BUCKETS = 1500

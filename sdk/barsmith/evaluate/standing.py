@@ -1,105 +1,107 @@
-"""The verdicts on record for a model's file, and the gate that reads them.
+"""The promotion gate. It reads a version's whole record, to which scoring again can only add."""
 
-    verdicts/SHA256_OF_THE_FILE/HASH.json
-
-They follow the file, so they hold for it as a version, as an export and on the machine it is packed for.
-"""
-
-from collections.abc import Iterable
-from datetime import datetime
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
-from barsmith.artifact.registry import MODEL_FILE, Version
+from barsmith.artifact.registry import Version
 from barsmith.errors import InputError
-from barsmith.evaluate.luck import CONFIDENCE, Evidence, percent
-from barsmith.evaluate.stored import Stored
-from barsmith.evaluate.trials import Trial
-from barsmith.storage import home, sha256, write_atomically
+from barsmith.evaluate.findings import Finding, findings, stated_costs
+from barsmith.evaluate.joined import Joined
+from barsmith.evaluate.luck import CONFIDENCE, FEWEST_BETS, percent
 
-
-class Finding(Stored):
-    verdict: str
-    reason: str
-    method: str
-    """backtest, walkforward or tune."""
-    time: datetime
-    conditions: str
-    """A hash of the bars and the terms. A later finding under the same conditions replaces this one."""
-    span: str
-    """The days of the first bar and the last, on their file's clock."""
-    lowered_costs: tuple[str, ...]
-    """Those under the defaults, or under the training's."""
-    trial: Trial
-    trials: int
-    out_of_sample: bool
-    evidence: Evidence
-
-    def summary(self) -> dict[str, Any]:
-        fields = {"verdict", "reason", "method", "trials", "out_of_sample", "lowered_costs"}
-        return self.model_dump(mode="json", include=fields) | {"period": self.span}
-
-    def path(self, file_hash: str) -> Path:
-        name = sha256(f"{self.method} {self.conditions}".encode())[:16]
-        return _folder(file_hash) / f"{name}.json"
-
-    def record(self, file_hash: str) -> None:
-        write_atomically(self.path(file_hash), self.model_dump_json())
-
-
-def findings(version: Version) -> list[Finding]:
-    """The weightiest first: out of sample, then on the longest period, an edge, at default costs, latest."""
-    paths = _folder(version.manifest.files[MODEL_FILE]).glob("*.json")
-    found = [Finding.read(path.read_bytes(), f"The verdict {path}") for path in paths]
-    return sorted(found, key=_weight, reverse=True)
-
-
-def adopt(file_hash: str, packed: Iterable[Finding]) -> None:
-    """Take in the findings that came with a packed version. This machine's own are kept."""
-    for finding in packed:
-        if not finding.path(file_hash).exists():
-            finding.record(file_hash)
+LATER_LOOKS = 0.01
+"""The chance of a false edge that all the looks at a record after the first may add, together."""
 
 
 def clearance(version: Version, force: bool = False) -> dict[str, Any]:
     """What to record with a promotion, or an error if the version has not earned one."""
-    finding = next(iter(findings(version)), None)
-    objection = _objection(finding)
-    if objection and not force:
-        raise InputError(f"{version} is not promoted, because {objection}; --force promotes it all the same.")
+    found = findings(version)
+    reason = objection(version, found)
+    if reason and not force:
+        raise InputError(f"{version} is not promoted, because {reason}; --force promotes it all the same.")
+    deciding = next(iter(found if reason else _edges(found)), None)
     return {
-        "forced": bool(objection),
-        "objection": objection,
-        "verdict": finding.verdict if finding else None,
-        "lowered_costs": list(finding.lowered_costs) if finding else [],
+        "forced": bool(reason),
+        "objection": reason,
+        "verdict": deciding.verdict if deciding else None,
+        "lowered_costs": list(deciding.lowered_costs) if deciding else [],
     }
 
 
 def caution(version: Version | None) -> str | None:
     """For the ways to trade that need no promotion."""
-    objection = version and clearance(version, force=True)["objection"]
-    return f"Caution: {version} has not earned real money, because {objection}." if objection else None
+    reason = version and objection(version, findings(version))
+    return f"Caution: {version} has not earned real money, because {reason}." if reason else None
 
 
-def _objection(finding: Finding | None) -> str | None:
-    if finding is None or not finding.out_of_sample:
+def objection(version: Version, found: Sequence[Finding]) -> str | None:
+    """Why this version, whose findings these are, may not be promoted."""
+    if not (unseen := [finding for finding in found if finding.out_of_sample]):
         return "it has no out-of-sample edge on record (run `barsmith backtest` on bars after its training)"
-    if finding.verdict != "edge":
-        return f"its longest out-of-sample test, {finding.span}, gave {finding.verdict}, not edge"
-    # The best of many is no better for having been scored first.
-    trials = max(finding.trials, finding.trial.count())
-    if (confidence := finding.evidence.confidence(trials)) < CONFIDENCE:
+    if not _edges(found):
+        longest = next(finding for finding in unseen if finding.verdict != "edge")
+        return f"its longest out-of-sample test, {longest.span}, gave {longest.verdict}, not edge"
+    joined = Joined.of(found, stated_costs(version.manifest.provenance.terms))
+    if joined is None:
+        return "it does not trade at the costs of its symbol and its training"
+    weakness = _weakness(joined)
+    if weakness and joined.unreliable.any():
+        weakness += (
+            " (a profit does not count where it was scored only on doubted bars or at lower costs than "
+            "the symbol's or the training's: test those bars again)"
+        )
+    return weakness
+
+
+def needed_at(look: int) -> float:
+    """A record that is tested again each time it grows would sooner or later pass by luck."""
+    return CONFIDENCE if look == 1 else 1 - LATER_LOOKS / (look * (look - 1))
+
+
+def _edges(found: Sequence[Finding]) -> list[Finding]:
+    """The `edge` verdicts, less those whose bars were part of a longer test that gave another."""
+    against = [
+        each.trial
+        for each in found
+        if each.out_of_sample and each.verdict != "edge" and each.evidence.moments.sharpe and not each.doubted
+    ]
+    return [
+        each
+        for each in found
+        if each.verdict == "edge" and not any(trial.extends(each.trial) for trial in against)
+    ]
+
+
+def _weakness(joined: Joined) -> str | None:
+    record = (
+        f"all {joined.bars:,} unseen bars that it has traded, each at the highest costs that it was scored "
+        "under and at no less than its symbol's and its training's"
+    )
+    if joined.profit <= 0:
+        return f"it {f'lost {-joined.profit:.1%}' if joined.profit else 'made no profit'} over {record}"
+    trials, looks = _trials(joined), joined.looks(FEWEST_BETS)
+    if (confidence := joined.evidence().confidence(trials)) < CONFIDENCE:
+        among = f"{trials} trials have by now been scored on its bars, and " if trials > 1 else ""
         return (
-            f"{trials} trials have by now been scored on {finding.span}, which leaves "
-            f"{percent(confidence)} confidence in its edge where {CONFIDENCE:.0%} is needed"
+            f"{among}the confidence in its edge is {percent(confidence)}, not {CONFIDENCE:.0%}, over {record}"
+        )
+    if all(joined.evidence(known).confidence(trials) < needed_at(n) for n, known in enumerate(looks, 1)):
+        return (
+            f"it has been tested {len(looks)} times on a growing set of bars without passing, so it now "
+            f"needs a confidence of {100 * needed_at(len(looks)):.6g}%, and has {percent(confidence)}"
         )
     return None
 
 
-def _weight(finding: Finding) -> tuple[Any, ...]:
-    length = finding.trial.end - finding.trial.start
-    return finding.out_of_sample, length, finding.verdict == "edge", not finding.lowered_costs, finding.time
-
-
-def _folder(file_hash: str) -> Path:
-    return home() / "verdicts" / file_hash
+def _trials(joined: Joined) -> int:
+    """The version's own tests count once for each account and set of guards, whatever their ranges."""
+    own = sorted(joined.findings, key=lambda finding: finding.trial.end - finding.trial.start)
+    spans = joined.spans
+    whole = own[-1].trial.model_copy(
+        update={
+            "start": int(spans.min()),
+            "end": int(spans.max()),
+            "prices": {week: price for each in own for week, price in each.trial.prices.items()},
+        }
+    )
+    return whole.count(spans, {each.trial.strategy: each.variant for each in own})

@@ -5,17 +5,18 @@
 A trial is a file of its own that never changes, so any number of processes can add to them at once.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from barsmith.evaluate.stored import Stored
 from barsmith.market.market import Market
 from barsmith.market.symbols import same_symbol
 from barsmith.market.timeframes import WEEK
-from barsmith.storage import home, sha256, write_atomically
+from barsmith.storage import home, read_file, sha256, write_atomically
 
 SAME_PRICES = 0.01  # two brokers' feeds are far closer than this
 
@@ -51,23 +52,35 @@ class Trial(Stored):
         if not path.exists():
             write_atomically(path, content)
 
-    def count(self) -> int:
-        """This trial and the others on its bars, each by the share of these bars that it was scored on."""
-        shares = {self.strategy: 1.0}
+    def count(self, spans: NDArray[np.int64] | None = None, names: Mapping[str, str] = {}) -> int:
+        """This trial and the others on its bars, each by the share of these bars that it was scored on.
+
+        `spans` are the starts and ends of its bars, if they have gaps. `names` renames strategies.
+        """
+        spans = np.array([[self.start, self.end]]) if spans is None else spans
+        shares = {names.get(self.strategy, self.strategy): 1.0}
         for other in self.rivals():
-            shares[other.strategy] = max(self._share(other.start, other.end), shares.get(other.strategy, 0))
+            name = names.get(other.strategy, other.strategy)
+            share = np.diff(spans.clip(other.start, other.end)).sum() / np.diff(spans).sum()
+            shares[name] = max(share, shares.get(name, 0))
         return int(sum(shares.values()) + 0.5)
+
+    def extends(self, other: "Trial") -> bool:
+        """Whether it covers the other's time, and more."""
+        return (
+            self.start <= other.start
+            and other.end <= self.end
+            and (self.start, self.end) != (other.start, other.end)
+        )
 
     def rivals(self) -> Iterator["Trial"]:
         """The trials on record that were scored on any of these bars."""
         for path in _folder().glob("[-0-9]*_[-0-9]*_*[0-9a-f].json"):
-            if self._share(*map(int, path.name.split("_")[:2])) > 0:
-                other = Trial.read(path.read_bytes(), f"The trial {path}")
+            start, end = map(int, path.name.split("_")[:2])
+            if start < self.end and self.start < end:
+                other = Trial.read(read_file(path), f"The trial {path}")
                 if self._same_market(other):
                     yield other
-
-    def _share(self, start: int, end: int) -> float:
-        return (min(end, self.end) - max(start, self.start)) / (self.end - self.start)
 
     def _same_market(self, other: "Trial") -> bool:
         """Where prices cannot be compared, the symbol decides."""

@@ -13,10 +13,11 @@ from barsmith.artifact.manifest import Period
 from barsmith.artifact.registry import Registry
 from barsmith.config import Config
 from barsmith.errors import BarsmithError, InputError, TrainingError
-from barsmith.evaluate.backtest import Backtest, assess
+from barsmith.evaluate.backtest import assess
 from barsmith.evaluate.fitting import Method, Trained, Workshop, workshop
 from barsmith.evaluate.folds import FEWEST_TEST_BARS, Fold, Plan
 from barsmith.evaluate.luck import overfitting_probability, sharpe
+from barsmith.evaluate.result import Backtest
 from barsmith.evaluate.space import USUAL, Choices, Range, parse_space
 from barsmith.evaluate.trading import Array, decisions_of, trade
 from barsmith.evaluate.trials import Trial
@@ -43,6 +44,10 @@ class Attempt:
     returns: Array | None = None
     sharpe: float | None = None
     failure: str | None = None
+
+    @property
+    def traded(self) -> bool:
+        return self.returns is not None and bool(self.returns.any())
 
 
 def tune(
@@ -114,8 +119,10 @@ def tune(
         best = max(attempts, key=lambda attempt: -np.inf if attempt.sharpe is None else attempt.sharpe)
         if best.method is None:
             raise TrainingError(f"Every trial failed. The first: {attempts[0].failure}")
+        # Staying flat scores 0 whatever the settings are, so it speaks for none of them.
+        method = best.method if best.traded else method_of(settings=fixed)
         # Its settings were chosen on all the searched bars, so it has seen them all.
-        job = shop.job(best.method, searched, plan.final(searched), (Period.of(searched.period),))
+        job = shop.job(method, searched, plan.final(searched), (Period.of(searched.period),))
         model = job.publish(trained := shop.train([job])[0], name)
         final = market.between(split, len(market.bars))
         details = _account(
@@ -147,7 +154,7 @@ def _tell(optimizer: Any, trial: Any, score: float | None) -> None:
 def _score(
     shop: Workshop, market: Market, folds: list[Fold], drawn: list[dict[str, Any]], method_of: Any
 ) -> list[Attempt]:
-    """A walk-forward for each set of values. Each is a trial on the searched bars."""
+    """A walk-forward for each set of values. Each that trades is a trial on the searched bars."""
     attempts, work = {}, {}
     for index, values in enumerate(drawn):
         try:
@@ -162,7 +169,8 @@ def _score(
             attempts[index] = Attempt(drawn[index], failure=failures[0])
             continue
         record = joined(market, folds, [result for result in mine if isinstance(result, Trained)])
-        Trial.of(strategy_of(jobs[0].method, market, folds), record.market).record()
+        if not record.deals.empty:
+            Trial.of(strategy_of(jobs[0].method, market, folds), record.market).record()
         score = float(sharpe(record.returns) * np.sqrt(market.bars_a_year))
         attempts[index] = Attempt(drawn[index], jobs[0].method, record.returns, score)
     return [attempts[index] for index in range(len(drawn))]
@@ -174,9 +182,16 @@ def _account(attempts: list[Attempt], best: Attempt, final: Market, notes: list[
     returns = np.array(list(distinct.values()))
     chance = overfitting_probability(returns) if len(returns) > 1 and returns.any() else None
     typed = " ".join(f"--set {key}={_typed(value)}" for key, value in best.values.items())
+    flat = sum(each.method is not None and not each.traded for each in attempts)
+    outcome = (
+        f"The best of {len(attempts)} trials was {typed}, with a Sharpe ratio of {best.sharpe:z.2f}."
+        if best.traded
+        else f"The search found nothing: {flat} of {len(attempts)} trials stayed flat and none made a "
+        "profit, so this version has none of their settings."
+    )
     remarks = [
-        f"The best of {len(attempts)} trials was {typed}, with a Sharpe ratio of {best.sharpe:z.2f}. "
-        f"The figures here are from {iso(final.bars.times[final.first])} on, which the search never saw.",
+        f"{outcome} The figures here are from {iso(final.bars.times[final.first])} on, "
+        "which the search never saw.",
         "The probability of backtest overfitting needs two different trials, and one that trades."
         if chance is None
         else f"The probability of backtest overfitting is {chance:.0%}; choosing at random would give 50%.",
@@ -191,7 +206,12 @@ def _account(attempts: list[Attempt], best: Attempt, final: Market, notes: list[
         {"trial": number, **{key: _typed(value) for key, value in each.values.items()}, "sharpe": each.sharpe}
         for number, each in enumerate(attempts, 1)
     ]
-    extras = {"best_settings": best.values, "search_sharpe": best.sharpe, "overfitting_probability": chance}
+    winner = best if best.traded else Attempt({})
+    extras = {
+        "best_settings": winner.values,
+        "search_sharpe": winner.sharpe,
+        "overfitting_probability": chance,
+    }
     return {"tables": {"search": pd.DataFrame(rows)}, "extras": extras, "remarks": tuple(remarks)}
 
 

@@ -7,18 +7,13 @@ from typing import Literal
 import numpy as np
 
 from barsmith.artifact.manifest import Card, Period
-from barsmith.artifact.model import Model
 from barsmith.evaluate.baselines import Baselines
-from barsmith.evaluate.luck import CONFIDENCE, Evidence, Moments, percent, sharpe_interval
+from barsmith.evaluate.luck import CONFIDENCE, FEWEST_BETS, Evidence, Moments, percent, sharpe_interval
 from barsmith.evaluate.spelling import rough, typed
 from barsmith.evaluate.trading import Record
-from barsmith.market.costs import Costs
 from barsmith.market.market import Market
-from barsmith.market.terms import Terms
 
 Verdict = Literal["in_sample", "too_few_trades", "collapsed", "unproven", "edge"]
-FEWEST_TRADES = 30
-COSTS = ("spread", "commission", "swap", "slippage")
 ONE_SIDED, ONE_SIDED_BARS = 0.95, 100  # over fewer bars, any strategy may hold one side
 
 
@@ -66,23 +61,11 @@ def beaten(baselines: Baselines) -> float:
     return float(np.mean(baselines.random.sharpes < Moments.of(baselines.record.returns).sharpe))
 
 
-def lowered_costs(market: Market, **than: float) -> list[str]:
-    """The costs that are under these, or under the defaults."""
-    ours, usual, prices = market.costs, Costs(market.symbol, Terms.parse(than)), market.bars.values[-1:, 3]
-    lower = {
-        "spread": ours.spread < usual.spread,
-        "commission": ours.commission < usual.commission,
-        "swap": ours.nightly_swap(prices).sum() > usual.nightly_swap(prices).sum(),
-        "slippage": ours.terms.slippage < usual.terms.slippage,
-    }
-    return [name for name, is_lower in lower.items() if is_lower or market.cost_scale < 1]
-
-
-def costs_left_out(model: Model, market: Market) -> dict[str, float]:
-    """The costs that were given to the model's training, where this market charges less."""
-    terms = model.version.manifest.provenance.terms if model.version else {}
-    given = {name: terms[name] for name in COSTS if terms.get(name)}
-    return {name: given[name] for name in lowered_costs(market, **given) if name in given}
+def separate_bets(baselines: Baselines) -> int:
+    """Every trimming of a position is a trade, but not a new opinion."""
+    deals, sides = baselines.record.deals, baselines.sides
+    stopped = deals["time"][deals["reason"].isin(["stop_loss", "take_profit"])].nunique()
+    return int(np.sum((np.diff(sides, prepend=0) != 0) & (sides != 0))) + stopped
 
 
 def declined_bars(record: Record) -> int:
@@ -119,21 +102,16 @@ def _why_flat(record: Record) -> str:
 
 
 def _too_few_trades(baselines: Baselines) -> Ruling | None:
-    deals, sides = baselines.record.deals, baselines.sides
+    deals = baselines.record.deals
     exits = deals[deals["direction"] == "out"]
-    if len(exits) < FEWEST_TRADES:
-        reason = (
-            f"It made {len(exits)} of the {FEWEST_TRADES} trades that are needed to tell skill from luck."
-        )
+    if len(exits) < FEWEST_BETS:
+        reason = f"It made {len(exits)} of the {FEWEST_BETS} trades that are needed to tell skill from luck."
         return Ruling("too_few_trades", reason)
-    # Every trimming of a position is a trade, but not a new opinion.
-    stopped = exits["time"][exits["reason"].isin(["stop_loss", "take_profit"])].nunique()
-    bets = int(np.sum((np.diff(sides, prepend=0) != 0) & (sides != 0))) + stopped
-    if bets < FEWEST_TRADES:
+    if (bets := separate_bets(baselines)) < FEWEST_BETS:
         return Ruling(
             "too_few_trades",
             f"Its {len(exits):,} trades are parts of only {bets} separate bets, "
-            f"and {FEWEST_TRADES} are needed to tell skill from luck.",
+            f"and {FEWEST_BETS} are needed to tell skill from luck.",
         )
     return None
 

@@ -12,11 +12,13 @@ import pandas as pd
 from barsmith.artifact.model import Model, load
 from barsmith.artifact.registry import Registry
 from barsmith.errors import InputError
-from barsmith.evaluate.backtest import Backtest, assess
+from barsmith.evaluate.backtest import WalkForward, assess
+from barsmith.evaluate.findings import WALKFORWARD_KEY, walkforward_of
 from barsmith.evaluate.fitting import Job, Method, Trained, workshop
 from barsmith.evaluate.folds import Fold, Plan
 from barsmith.evaluate.history import Facts, History
 from barsmith.evaluate.luck import sharpe
+from barsmith.evaluate.result import Backtest
 from barsmith.evaluate.trading import Array, Decide, Record, decisions_of, trade
 from barsmith.market.clocks import iso
 from barsmith.market.market import Market, open_market
@@ -73,7 +75,9 @@ def walkforward(
             folds=tuple(cut),
             **_sources(bars, options),
         )
-        return _conclude(name, facts, market, joined(market, cut, tested), work[-1], final)
+        identity = sha256(f"{facts.strategy} {market.symbol.name} {market.fingerprint}".encode())
+        walk = WalkForward(identity, facts.strategy, lambda costlier: joined(costlier, cut, tested))
+        return _conclude(name, walk, facts, market, joined(market, cut, tested), work[-1], final)
 
 
 def retrain(
@@ -89,10 +93,10 @@ def retrain(
 ) -> Backtest:
     """Add new bars to a walk-forward's record, and register a model that has learned from them.
 
-    The last model trades the new bars before anything is trained on them, so the longer record is
-    still out of sample, and still one trial. `bars` defaults to the files that were last used.
+    The version that `name` means trades the new bars before anything is trained on them, so the longer
+    record is still out of sample, and still one trial. `bars` defaults to the files that were last used.
     """
-    version, history = History.latest(name.partition("@")[0])
+    version, history = History.named(name)
     facts, model, terms = history.facts, load(version), history.market.terms.model_dump()
     given = {key: value for key, value in reading.items() if value is not None}
     if unknown := given.keys() - (read_bars.__kwdefaults__ or {}).keys():
@@ -113,6 +117,11 @@ def retrain(
     first = facts.folds[0].test_first
     deciders = [_as_recorded(history.decisions, first), _deciding(model, market, fold)]
     record = _relay(market, [first, fold.test_first], deciders)
+    walk = WalkForward(
+        str(walkforward_of(version)),
+        facts.strategy,
+        lambda costlier: _relay(costlier, [fold.test_first], [_deciding(model, costlier, fold)]),
+    )
     here = {"plugins": method.plugin_hashes, "unpacked": False, **_sources(bars, given)}
     facts = facts.model_copy(update={"folds": (*facts.folds, fold), **here})
     with workshop(device, 1, None, progress) as shop:
@@ -120,7 +129,7 @@ def retrain(
             f"{version} has traded {fold.test_stop - fold.test_first:,} new bars; training the next."
         )
         job = shop.job(method, market, facts.plan.final(market))
-        return _conclude(version.name, facts, market, record, job, shop.train([job])[0])
+        return _conclude(version.name, walk, facts, market, record, job, shop.train([job])[0])
 
 
 def joined(market: Market, folds: Sequence[Fold], trained: Sequence[Trained]) -> Record:
@@ -157,8 +166,10 @@ def fold_table(record: Record, folds: Sequence[Fold]) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _conclude(name: str, facts: Facts, market: Market, record: Record, job: Job, final: Trained) -> Backtest:
-    model = job.publish(final, name)
+def _conclude(
+    name: str, walk: WalkForward, facts: Facts, market: Market, record: Record, job: Job, final: Trained
+) -> Backtest:
+    model = job.publish(final, name, **{WALKFORWARD_KEY: walk.name})
     assert model.version is not None
     History(facts, market, record.bars[DECISION_COLUMNS].to_numpy()).save(model.version)
     remarks = (
@@ -167,7 +178,7 @@ def _conclude(name: str, facts: Facts, market: Market, record: Record, job: Job,
         *(f"{model.version}: {note}" for note in final.origin.notes),
     )
     tables = {"folds": fold_table(record, facts.folds)}
-    return assess(model, record, "walkforward", facts.strategy, tables=tables, remarks=remarks)
+    return assess(model, record, "walkforward", walk, tables=tables, remarks=remarks)
 
 
 def _deciding(model: Model, market: Market, fold: Fold) -> Decide:

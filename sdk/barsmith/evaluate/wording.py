@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from barsmith.evaluate.backtest import Backtest
 from barsmith.evaluate.figures import Figures
+from barsmith.evaluate.result import Backtest
 
 Table = list[list[str]]
 RULE = "It decides on closed bars and fills at the next open; a bar that touches both levels is a loss."

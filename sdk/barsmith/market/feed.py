@@ -24,13 +24,13 @@ LONGEST_CLOSURE = 11 * DAY  # Golden Week in Japan and the New Year in China las
 
 def frozen(windows: Array, timeframe: int, sizing: "SizingConfig") -> Flags:
     """For each of [windows, bars, BAR_COLUMNS]: whether most of the bars in its ATR hardly moved."""
-    return _frozen(_true_ranges(windows), windows[:, -1, 3], timeframe, sizing)
+    return _frozen(true_ranges(windows), windows[:, -1, 3], timeframe, sizing)
 
 
 def faulty(bars: Bars, first: int, window: int, sizing: "SizingConfig") -> Flags:
     """For each bar from `first`: whether it follows a hole, or its `window` of closed bars is frozen."""
     closed = bars.values[first - window : -1]
-    ranges = sliding_window_view(_true_ranges(closed), window - 1)
+    ranges = sliding_window_view(true_ranges(closed), window - 1)
     holes = np.diff(bars.times[first - 1 :]) > bars.timeframe + LONGEST_CLOSURE
     return holes | _frozen(ranges, closed[window - 1 :, 3], bars.timeframe, sizing)
 
@@ -43,7 +43,7 @@ def without_opening(orders: Array, accounts: Array, rows: Flags) -> None:
         orders[rows] = (sides * (sides[..., :1] > 0)).reshape(len(sides), -1)
 
 
-def _true_ranges(bars: Array) -> Array:
+def true_ranges(bars: Array) -> Array:
     before = bars[..., :-1, 3]
     return np.asarray(np.maximum(bars[..., 1:, 1], before) - np.minimum(bars[..., 1:, 2], before))
 

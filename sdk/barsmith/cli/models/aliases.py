@@ -31,9 +31,8 @@ def promote(model: str, alias: str, force: bool, as_json: bool) -> None:
     registry.promote(version, alias, **grounds)
     if grounds["forced"]:
         note(f"Forced, and recorded as such: {grounds['objection']}.")
-    elif grounds["lowered_costs"]:
-        lowered = " and ".join(grounds["lowered_costs"])
-        note(f"Its edge assumes a lower {lowered} than the cautious default, or than its training did.")
+    elif lowered := " and ".join(grounds["lowered_costs"]):
+        note(f"Its verdict assumed a lower {lowered}; it holds at the symbol's and the training's too.")
     _moved(version, alias, as_json, forced=grounds["forced"], verdict=grounds["verdict"])
 
 

@@ -36,8 +36,9 @@ def list_models(name: str | None, as_json: bool) -> None:
 @json_option
 def show(model: str, as_json: bool) -> None:
     """Show what a version needs, what it saw and how it was made."""
+    from barsmith.evaluate.findings import findings
     from barsmith.evaluate.spelling import typed
-    from barsmith.evaluate.standing import findings
+    from barsmith.evaluate.standing import objection
     from barsmith.market.clocks import clock
 
     registry = Registry()
@@ -49,7 +50,8 @@ def show(model: str, as_json: bool) -> None:
         f"{typed(each.start, on) if each.has_start else 'all up'} to {typed(each.end, on)} ({on})"
         for each in card.seen or ()
     ]
-    verdicts = [finding.summary() for finding in findings(version)]
+    found = findings(version)
+    verdicts, refusal = [finding.summary() for finding in found], objection(version, found)
     promotions = [
         {"alias": alias, **move}
         for alias, moves in registry.history(version.name).items()
@@ -68,6 +70,7 @@ def show(model: str, as_json: bool) -> None:
         ("created", summary["created"]),
         ("file", version.path),
         *(("verdict", "{verdict}, by {method} on {period}. {reason}".format_map(each)) for each in verdicts),
+        ("promotion", f"needs --force, because {refusal}" if refusal else "allowed"),
         *(
             ("forced", f"to {move['alias']} at {move['time'][:19]}Z")
             for move in promotions
@@ -75,7 +78,7 @@ def show(model: str, as_json: bool) -> None:
         ),
         *(("note", note) for note in manifest.provenance.notes),
     ]
-    summary |= {"verdicts": verdicts, "promotions": promotions}
+    summary |= {"verdicts": verdicts, "promotions": promotions, "objection": refusal}
     report(manifest.model_dump(mode="json") | summary, table(rows), as_json)
 
 
