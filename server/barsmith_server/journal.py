@@ -1,10 +1,12 @@
 """The latest decisions exactly as they were asked and answered, so that any of them can be replayed.
 
 Each process appends to a file of its own: a header, then for each message its time, two lengths, the `Batch`
-and the `BatchReply`. The oldest files are deleted to keep the folder within its size.
+and the `BatchReply`. The oldest files are deleted to keep the folder within its size. A message of over half
+that size is not kept, as it would push out most of the others.
 """
 
 import contextlib
+import errno
 import itertools
 import os
 import secrets
@@ -34,6 +36,7 @@ class Journal:
     def __init__(self, home: Path, limit: int, workers: int = 1) -> None:
         self._folder, self._file_size = home / "journal", limit // (FILES_A_WORKER * workers)
         self._kept = limit - self._file_size * workers  # leaves each worker's open file room to fill
+        self._largest = limit // 2
         self._writer, self._decisions, self._files = (
             secrets.token_hex(4),
             itertools.count(1),
@@ -53,17 +56,22 @@ class Journal:
 
     def write(self, asked: bytes, answered: bytes) -> None:
         """An empty answer is not kept. The last of concurrent callers flushes for them all."""
+        size = RECORD.size + len(asked) + len(answered)
         with self._lock:
             self._expected -= 1
             try:
-                if answered:
+                if answered and size <= self._largest:
                     head = RECORD.pack(time.time(), len(asked), len(answered))
-                    self._file_for(len(head) + len(asked) + len(answered)).writelines((head, asked, answered))
+                    self._file_for(size).writelines((head, asked, answered))
                 if self._file and not self._expected:
                     self._file.flush()
             except OSError:
                 self._close()  # nothing may follow half a record
                 raise
+        if answered and size > self._largest:
+            raise OSError(
+                errno.EFBIG, f"A message of {size:,} bytes is over half the journal: raise --journal-mb"
+            )
 
     def close(self) -> None:
         with self._lock:
@@ -89,16 +97,17 @@ class Journal:
         self._close()
         self._size = len(HEADER) + size
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._prune()
+        self._prune(self._kept - max(0, self._size - self._file_size))
         self._file = (self._folder / f"{self._writer}-{next(self._files):08}.journal").open("xb", BUFFER)
         self._file.write(HEADER)
         return self._file
 
-    def _prune(self) -> None:
+    def _prune(self, room: int) -> None:
         total = 0
         for path, size in _newest_first(self._folder):
-            total += size
-            if total > self._kept:
+            # A file from a run with a larger limit may be too big by itself, and then it goes alone.
+            total += size if size <= self._kept else 0
+            if max(total, size) > room:
                 with contextlib.suppress(OSError):  # Windows keeps a file that someone has open
                     path.unlink()
 

@@ -1,12 +1,16 @@
+import contextlib
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import grpc
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import barsmith
+from barsmith.decide.question import pack
 from barsmith.errors import InputError
+from barsmith_proto import v1
 from barsmith_server import journal, running
 from tests.policies import Reversion
 from tests.server.conftest import request, unary
@@ -51,6 +55,38 @@ def test_the_journal_keeps_the_latest_within_its_size(rule, home, ask):
     assert 0.8e6 < sum(file.stat().st_size for file in (home / "journal").iterdir()) <= 1e6
     kept = [entry.decision.id for entry in journal.entries(home)]
     assert kept == ids[-len(kept) :]
+
+
+@pytest.mark.parametrize("windows", [30, 70, 100], ids=["a third", "nearly all", "more than all"])
+def test_a_large_message_neither_empties_the_journal_nor_overfills_it(rule, home, ask, caplog, windows):
+    with running(journal_mb=1) as server, server.client() as client:
+        earlier = [client.decide_many([ask(at)])[0].id for at in range(1000, 1080)]
+        batch = v1.Batch(requests=[request(ask(1000 + at)) for at in range(windows)])
+        with grpc.insecure_channel(server.address) as channel:
+            large = [reply.id for reply in unary(channel, "DecideBatch")(batch).replies]
+        assert sum(file.stat().st_size for file in (home / "journal").iterdir()) <= 1e6
+        [last] = client.decide_many([ask()])
+    kept = {entry.decision.id for entry in journal.entries(home)}
+    assert kept >= {*earlier[-30:], last.id}
+    assert all(large) and (kept >= {*large}) == (windows == 30)
+    assert ("raise --journal-mb" in caplog.text) == (windows > 30)
+
+
+def test_a_message_larger_than_the_journal_takes_no_other_with_it(home, ask):
+    def write(limit, *copies):
+        writer = journal.Journal(home, limit)
+        for count in copies:
+            answer = v1.BatchReply(replies=[{"id": f"{limit}-{count}"}])
+            writer.expect()
+            with contextlib.suppress(OSError):
+                writer.write(wire * count, answer.SerializeToString())
+        writer.close()
+
+    wire = pack(iter([ask()])).SerializeToString()
+    write(16_000_000, 1, 200)  # before the limit was lowered
+    write(1_000_000, 2, 200, 3)
+    kept = [entry.decision.id for entry in journal.entries(home)]
+    assert kept == ["16000000-1", "1000000-2", "1000000-3"]
 
 
 def test_a_journal_that_cannot_be_written_stops_no_trading(client, home, ask, caplog):
