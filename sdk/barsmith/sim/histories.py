@@ -19,11 +19,12 @@ import pyarrow as pa
 
 from barsmith.errors import InputError
 from barsmith.market.reading.head import Row, split
+from barsmith.market.reading.lines import count_lines, without_blanks
 from barsmith.market.reading.numbers import looks_numeric, shown_mark, to_floats
 from barsmith.signature import SIDES
 from barsmith.text_files import read_text
 
-MOST_BYTES = 100 * 10**6
+MOST_BYTES, MOST_ROWS, MOST_CELLS = 100 * 10**6, 10**6, 15 * 10**6
 TIME = re.compile(r"(\d{4})[./-](\d\d?)[./-](\d\d?)[ T]+(\d\d?):(\d\d)(?::(\d\d)(?:\.\d+)?)?")
 DIRECTIONS = ("in", "out", "in/out", "out by")
 PENDING = re.compile("(?i)(buy|sell).*(limit|stop)")
@@ -70,11 +71,10 @@ def read_trades(file: Path) -> list[Trade]:
     path = file.expanduser()
     if not path.is_file():
         raise InputError(f"There is no history {file}.")
-    if path.stat().st_size > MOST_BYTES:
-        raise InputError(f"{path.name} is past the limit of {MOST_BYTES // 10**6} MB for a history.")
     if zipfile.is_zipfile(path):
         raise InputError(f"{path.name} is a workbook or an archive: {WANTED}.")
-    lines = [_Line(f"{path.name}, line {number}", row) for number, row in _rows(read_text(path))]
+    rows = _rows(path.name, read_text(path, MOST_BYTES))
+    lines = [_Line(f"{path.name}, line {number}", row) for number, row in rows]
     sides = [(line, at) for line in lines for at, cell in enumerate(line.cells) if cell.lower() in SIDES]
     trades: list[Trade] = []
     if columns := Counter(at for line, at in sides if line[at + 1].lower() in DIRECTIONS):
@@ -86,14 +86,26 @@ def read_trades(file: Path) -> list[Trade]:
     return trades
 
 
-def _rows(text: str) -> list[tuple[int, Row]]:
+def _rows(name: str, text: str) -> list[tuple[int, Row]]:
     """Each with its line's number."""
-    if text.lstrip().startswith("<"):
+    if re.match(r"\s*<", text):
+        _check_count(name, text.count("<tr") + text.count("<TR"), text.count("<") // 2)
         tables = _Tables()
         tables.feed(text)
         return [(number, [cell.strip() for cell in row]) for number, row in tables.rows]
-    delimiter = max(";\t,", key=text.count)
-    return [(number, split(line, delimiter)) for number, line in enumerate(text.splitlines(), 1)]
+    lines = without_blanks(text.encode())
+    marks = {mark: lines.data.count(mark.encode()) for mark in ";\t,"}
+    delimiter = max(marks, key=marks.__getitem__)
+    _check_count(name, count_lines(lines.data, 0, len(lines.data)), marks[delimiter])
+    numbered = enumerate(lines.data.splitlines(), 1)
+    return [(lines.number(number), split(line.decode(), delimiter)) for number, line in numbered]
+
+
+def _check_count(name: str, rows: int, cells: int) -> None:
+    if rows > MOST_ROWS or cells > MOST_CELLS:
+        raise InputError(
+            f"{name} is past the limit of {MOST_ROWS:,} rows or {MOST_CELLS:,} cells for a history."
+        )
 
 
 class _Tables(HTMLParser):

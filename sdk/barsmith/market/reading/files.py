@@ -19,6 +19,7 @@ from barsmith.storage import matching
 Name = str | PathLike[str]
 MAX_BYTES = 2 * 10**9
 MAX_PARQUET_ROWS = 50_000_000
+MAX_GROWTH, ANY_GROWTH_BYTES = 100, 100 * 10**6  # bars pack to about a fifth
 
 
 def file_tables(names: Iterable[Name], hints: Hints) -> Iterator[Table]:
@@ -71,14 +72,13 @@ def _unpack(path: Path, room: int) -> Iterator[tuple[str, bytes]]:
 
 def _gunzip(name: str, data: bytes, room: int) -> bytes:
     """The size that a gzip file states wraps at 4 GB and is noise if it was cut, so its rate is used."""
-    packed, parts, size = io.BytesIO(data), [], 0
+    packed, unpacked = io.BytesIO(data), io.BytesIO()
     with gzip.open(packed) as stream:
-        while part := stream.read(2**24):
-            parts.append(part)
-            size += len(part)
-            likely = size * len(data) / packed.tell()
-            _check_size(name, max(size, 0.8 * likely), room)
-    return b"".join(parts)
+        while unpacked.write(stream.read(2**24)):
+            size = unpacked.tell()
+            _check_growth(name, size, len(data))
+            _check_size(name, max(size, 0.8 * size * len(data) / packed.tell()), room)
+    return unpacked.getvalue()
 
 
 def _unzip(name: str, data: bytes, room: int) -> Iterator[tuple[str, bytes]]:
@@ -90,10 +90,13 @@ def _unzip(name: str, data: bytes, room: int) -> Iterator[tuple[str, bytes]]:
         paths = [path for path in paths if path.suffix.lower() in (".csv", ".tsv", ".parquet")] or paths
         if not paths:
             raise InputError(f"{name} is empty.")
-        _check_size(name, sum(members[path].file_size for path in paths), room)
+        size = sum(members[path].file_size for path in paths)
+        _check_size(name, size, room)
+        _check_growth(name, size, len(data))
         for path in paths:
             try:
-                yield f"{name}/{path}", archive.read(members[path])
+                with archive.open(members[path]) as member:  # no more than it states, whatever it holds
+                    yield f"{name}/{path}", member.read(members[path].file_size)
             except RuntimeError:
                 raise InputError(f"{name} has a password or an unusual packing: unpack it first.") from None
 
@@ -105,10 +108,19 @@ def _parquet_table(name: str, data: bytes, hints: Hints) -> Table:
         file = parquet.ParquetFile(pa.BufferReader(data))
         if file.metadata.num_rows > MAX_PARQUET_ROWS:
             raise InputError(f"{name} is past the limit of {MAX_PARQUET_ROWS:,} rows: read a shorter period.")
+        _check_growth(name, 8 * file.metadata.num_rows * file.metadata.num_columns, len(data))
         frame = file.read().to_pandas()
     except (pa.ArrowException, OSError):
         raise InputError(f"{name} is a damaged or incomplete Parquet file.") from None
     return frame_table(name, frame, hints)
+
+
+def _check_growth(name: str, size: int, packed: int) -> None:
+    if size > max(ANY_GROWTH_BYTES, MAX_GROWTH * packed):
+        raise InputError(
+            f"{name} unpacks to over {MAX_GROWTH} times its size, which is past the limit and which bars "
+            "never do: remove its empty or repeated lines."
+        )
 
 
 def _check_size(name: str, size: float, room: int) -> None:

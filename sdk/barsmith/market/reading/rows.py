@@ -102,10 +102,13 @@ def read_rows(table: Table, hints: Hints) -> Rows:
     rows.probably_utc, rows.from_metatrader = stamps.since_1970 and not metatrader, bool(metatrader)
     rows.lists_actions = bool(values.keys() & ACTIONS)
     rows.from_yahoo = any(YAHOO.search(name) for name in table.layout.names)
-    if skipped := len(used) - int(np.count_nonzero(used)):
+    if unused := len(used) - int(np.count_nonzero(used)):
         rows.keep(used)
+    if skipped := unused + table.blank_lines:
         rows.skipped = skipped
-        first = table.place(int(used.argmin()))
+        places = [table.place(int(used.argmin()))] * bool(unused)
+        places += [f"line {table.first_blank}"] * bool(table.blank_lines)
+        first = min(places, key=lambda place: (len(place), place))
         rows.notes.append(f"Skipped {counted(skipped, 'row')} without prices, the first at {first}.")
     if table.layout.side:
         rows.notes.append(f"The {table.layout.side} prices stand in for bids, which the source lacks.")
@@ -116,8 +119,8 @@ def read_rows(table: Table, hints: Hints) -> Rows:
     if table.layout.unnamed_prices:
         really = prove_order(table.source, rows.values)
         rows.values = {really.get(role, role): column for role, column in rows.values.items()}
-        places = ", ".join(f"{really.get(role, role)} {table.layout.roles[role] + 1}" for role in values)
-        rows.notes.append(f"The columns were recognised by their values: {places}.")
+        found = ", ".join(f"{really.get(role, role)} {table.layout.roles[role] + 1}" for role in values)
+        rows.notes.append(f"The columns were recognised by their values: {found}.")
     (_finish_ticks if rows.ticks else _finish_bars)(rows)
     return rows
 

@@ -52,6 +52,9 @@ class Table:
     place: Callable[[int], str]
     """A row's place as the user would look for it, such as `line 12`."""
     delimiter: str = ""
+    blank_lines: int = 0
+    """How many stood among the rows and are not in `cells`."""
+    first_blank: int = 0
 
     def refusal(self, row: int, role: str, problem: str) -> InputError:
         cell = self.cells[role][int(row)].as_py()

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -21,15 +22,18 @@ from barsmith.market.reading.head import (
     read_head,
     split,
 )
+from barsmith.market.reading.lines import Lines, count_lines, without_blanks
 from barsmith.market.reading.numbers import NULLS
-from barsmith.market.reading.table import PRICES, QUOTES, Hints, Layout, Table, counted
+from barsmith.market.reading.table import PRICES, QUOTES, Hints, Layout, Table, counted, scatter
 from barsmith.market.reading.times import time_kind
 
 BLOCK_BYTES = 2**21
+MOST_OTHER_LINES = 100_000
+DIGIT = re.compile(r"\d")
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp1250", "cp874"]
 ENCODINGS += ["cp932", "gb18030", "cp949", "latin_1"]
 ISO_TIME = re.compile(r"(19|20)\d\d-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d{1,6})?")
-ONE_CELL = re.compile(rb'(?m)^"((?:[^"\r\n]|"")*)"(?=\r?$)')
+ONE_CELL = re.compile(rb'(?m)^"((?:[^"\r\n]++|"")*+)"(?=\r?$)')
 OTHER_FORMATS = {
     "an old Excel workbook": rb"\xd0\xcf\x11\xe0",
     "JSON": rb'\s*[\[{]\s*[\[{"]',
@@ -43,20 +47,23 @@ def text_table(source: str, data: bytes, hints: Hints) -> Table:
     for kind, start in OTHER_FORMATS.items():
         if re.match(start, data):
             raise InputError(f"{source} is {kind}: save its bars as CSV.")
-    data = _unquoted(_utf8(source, data))
-    head = read_head(source, data)
-    if 0 < len(head.header) < head.filled and not hints.columns:
-        problem = f"{head.filled} cells stand under {len(head.header)} column names"
-        if head.delimiter == ",":
-            problem += "; if commas also stand inside numbers, save it with semicolons between cells"
-        raise InputError(f"{source}, line {head.first_line}: {problem}.")
-    if head.delimiter == " ":
-        data = data[: head.first_byte] + re.sub(rb"(?m)^ +| +(?= |\r?$)", b"", data[head.first_byte :])
-    text = _Text(source, data, head, find_layout(source, head.header, head.samples, hints))
-    try:
-        return text.tidy(hints.decimal)
-    except pa.ArrowInvalid:
-        return text.untidy()
+    data = _utf8(source, data)
+    with suppress(pa.ArrowInvalid):
+        lines = without_blanks(data) if _has_many_blanks(data) else Lines(data)
+        return _Text.of(source, lines, hints).tidy(hints.decimal)
+    return _Text.of(source, without_blanks(data), hints).untidy()
+
+
+def _has_many_blanks(data: bytes) -> bool:
+    """By samples, as a search of all the text would slow every file. A few blank lines do no harm."""
+    pieces = np.frombuffer(data, np.uint8, len(data) // 32 * 32).reshape(-1, 32)
+    sample = pieces[scatter(len(pieces), 1000)]
+    ends = np.isin(sample, list(b"\r\n"))
+    in_a_run = ends.any(1) & ~np.isin(sample, list(b"123456789")).any(1)
+    head = without_blanks(data[:HEAD_BYTES])
+    enough = HEAD_LINES // 4
+    hides_the_rows = count_lines(head.data, 0, len(head.data)) < enough or head.number(enough) > 3 * enough
+    return bool(hides_the_rows or in_a_run.sum() > 2 or ends.sum() > sample.size / 8)
 
 
 def _utf8(source: str, data: bytes) -> bytes:
@@ -67,10 +74,7 @@ def _utf8(source: str, data: bytes) -> bytes:
         raise InputError(f"{source} is not CSV text, Parquet, gzip or zip: save its bars as CSV.")
     if found.encoding != "utf_8":
         data = data.decode(found.encoding, errors="replace").encode()
-    data = data.removeprefix(b"\xef\xbb\xbf")
-    if not data or data.isspace():
-        raise InputError(f"{source} is empty.")
-    return data
+    return data.removeprefix(b"\xef\xbb\xbf")
 
 
 def _unquoted(data: bytes) -> bytes:
@@ -84,9 +88,25 @@ def _unquoted(data: bytes) -> bytes:
 @dataclass
 class _Text:
     source: str
-    data: bytes
+    lines: Lines
     head: Head
     layout: Layout
+
+    @classmethod
+    def of(cls, source: str, lines: Lines, hints: Hints) -> "_Text":
+        if not lines.data:
+            raise InputError(f"{source} is empty.")
+        data = _unquoted(lines.data)
+        head = read_head(source, data)
+        if 0 < len(head.header) < head.filled and not hints.columns:
+            problem = f"{head.filled} cells stand under {len(head.header)} column names"
+            if head.delimiter == ",":
+                problem += "; if commas also stand inside numbers, save it with semicolons between cells"
+            raise InputError(f"{source}, line {lines.number(head.first_line)}: {problem}.")
+        if head.delimiter == " ":
+            data = data[: head.first_byte] + re.sub(rb"(?m)^ +| +(?= |\r?$)", b"", data[head.first_byte :])
+        layout = find_layout(source, head.header, head.samples, hints)
+        return cls(source, replace(lines, data=data), head, layout)
 
     def tidy(self, decimal: str | None) -> Table:
         """The fast way, on all cores, for even rows of plain numbers."""
@@ -100,24 +120,31 @@ class _Text:
             types["time"] = pa.timestamp("us")
         prices = (cell for role in (*PRICES, *QUOTES) for cell in samples.get(role, ()))
         comma = decimal == "comma" if decimal else any(map(DECIMAL_COMMA.fullmatch, prices))
-        cells = self._read(pa.py_buffer(self.data)[self.head.first_byte :], types, "," if comma else ".")
+        cells = self._read(
+            pa.py_buffer(self.lines.data)[self.head.first_byte :], types, "," if comma else "."
+        )
         self._check_quotes(len(cells["time"]))
-        first = self.head.first_line
-        return Table(self.source, self.layout, cells, lambda row: f"line {first + row}", self.head.delimiter)
+        return self._table(cells)
 
     def untidy(self) -> Table:
         """Every cell as text. Rows of another length are mended, passed over or refused."""
         uneven: dict[int, str] = {}
+        short = 0
 
         def set_aside(row: csv.InvalidRow) -> str:
+            nonlocal short
             uneven[row.number - 1] = row.text
-            return "skip"
+            short += row.actual_columns < self.head.filled or not DIGIT.search(row.text)
+            return "skip" if short <= MOST_OTHER_LINES else "error"
 
-        text = pa.py_buffer(self.data[self.head.first_byte :].decode(errors="replace").encode())
+        text = pa.py_buffer(self.lines.data[self.head.first_byte :].decode(errors="replace").encode())
         try:
             cells = self._read(text, dict.fromkeys(self.layout.roles, pa.string()), ".", set_aside)
         except pa.ArrowInvalid:
-            raise InputError(f"{self.source} has a line of several megabytes or an unclosed quote.") from None
+            fault = "has a line of several megabytes or an unclosed quote"
+            if short > MOST_OTHER_LINES:
+                fault = f"is past the limit of {MOST_OTHER_LINES:,} lines that are not bars: remove them"
+            raise InputError(f"{self.source} {fault}.") from None
         count = len(cells["time"]) + len(uneven)
         self._check_quotes(count)
         if mended := {line: self._mend(line, text) for line, text in uneven.items()}:
@@ -125,8 +152,18 @@ class _Text:
             for role, index in self.layout.roles.items():
                 extra = pa.array([row[index] for row in mended.values()], pa.string())
                 cells[role] = pa.chunked_array([*cells[role].chunks, extra]).take(order)
-        first = self.head.first_line
-        return Table(self.source, self.layout, cells, lambda row: f"line {first + row}", self.head.delimiter)
+        return self._table(cells)
+
+    def _table(self, cells: dict[str, pa.ChunkedArray]) -> Table:
+        lines, first = replace(self.lines, data=b""), self.head.first_line  # lets go of the text
+        return Table(
+            self.source,
+            self.layout,
+            cells,
+            lambda row: f"line {lines.number(first + row)}",
+            self.head.delimiter,
+            *lines.blanks_after(first),
+        )
 
     def _mend(self, line: int, text: str) -> Row:
         """Empty cells at the end do no harm, and a line of words counts as an empty row."""
@@ -135,16 +172,16 @@ class _Text:
             return row + [""] * width
         dated = any(map(time_kind, row[: self.layout.roles["time"] + 1]))
         if dated or is_data(row) or len(re.findall(r"\d+", text)) > 8:
-            place = f"{self.source}, line {line + self.head.first_line}"
+            place = f"{self.source}, line {self.lines.number(line + self.head.first_line)}"
             raise InputError(f"{place}: the row has {counted(len(row), 'cell')} where others have {width}.")
         return [""] * width
 
     def _check_quotes(self, rows: int) -> None:
         """A quote that is never closed swallows the rows after it."""
-        data, start = self.data, self.head.first_byte
+        data, start = self.lines.data, self.head.first_byte
         if data.find(b'"', start) >= 0 and rows < data.count(b"\n", start) + (data[-1:] != b"\n"):
             odd = (index for index, line in enumerate(data[start:].splitlines()) if line.count(b'"') % 2)
-            line = next(odd, 0) + self.head.first_line
+            line = self.lines.number(next(odd, 0) + self.head.first_line)
             raise InputError(f"{self.source}, line {line}: a quote is not closed on its line.")
 
     def _read(
