@@ -69,7 +69,7 @@ def test_a_large_message_neither_empties_the_journal_nor_overfills_it(rule, home
     kept = {entry.decision.id for entry in journal.entries(home)}
     assert kept >= {*earlier[-30:], last.id}
     assert all(large) and (kept >= {*large}) == (windows == 30)
-    assert ("raise --journal-mb" in caplog.text) == (windows > 30)
+    assert ("journal_failed" in caplog.text) == (windows > 30)
 
 
 def test_a_message_larger_than_the_journal_takes_no_other_with_it(home, ask):
