@@ -75,6 +75,7 @@ def served_calls(size: int) -> Calls:
             await asyncio.gather(*(client.decide("m@1", *arrays[:2], *row, **fields) for row in rows))
 
     infer = inference.ModelInferRequest(model_name="m", model_version="1")
+    infer.parameters["history"].bool_param = True
     for name, array in inputs._asdict().items():
         infer.inputs.add(
             name=name, datatype="FP64" if array.dtype == np.float64 else "INT64", shape=array.shape

@@ -71,7 +71,9 @@ def main() -> None:
         bars = market.bars[:window]
         with Client(server.address) as client:
             arrays = bars.values, bars.times, flat_account(market.terms.deposit), market.limits()
-            python = partial(client.decide, MODEL, *arrays, symbol="EURUSD", timeframe="H1", clock="NY+7")
+            python = partial(
+                client.decide, MODEL, *arrays, symbol="EURUSD", timeframe="H1", clock="NY+7", now=broker.now
+            )
             contenders = {
                 "mql5": partial(median_microseconds, partial(decide, expert)),
                 "python": partial(median_microseconds, lambda: python().orders),

@@ -60,8 +60,9 @@ def select(inputs: Inputs, windows: int, accounts: int, first: int = 0) -> Input
     return Inputs(inputs.bars[used], inputs.times[used], which, inputs.accounts[rows], inputs.limits[rows])
 
 
-def market(model: Model) -> dict[str, str]:
-    return {"symbol": model.card.symbol.name, "timeframe": model.card.timeframe, "clock": model.card.clock}
+def market(model: Model) -> dict:
+    card = model.card
+    return {"symbol": card.symbol.name, "timeframe": card.timeframe, "clock": card.clock, "history": True}
 
 
 def one_question_each(model: Model, inputs: Inputs) -> list[Question]:

@@ -18,4 +18,5 @@ with triton.InferenceServerClient(address) as client:
         )
         for one in client.get_model_metadata("bench", headers=headers).inputs
     ]
-    print(json.dumps(client.infer("bench", inputs, headers=headers).as_numpy("orders").tolist()))
+    result = client.infer("bench", inputs, headers=headers, parameters={"history": True})
+    print(json.dumps(result.as_numpy("orders").tolist()))

@@ -46,6 +46,7 @@ try {
     times: bytes(BigInt64Array.from(rows.map((row) => seconds(row[0])))),
     accounts: bytes(Float64Array.of(10_000, ...Array(10).fill(0))),
     limits: bytes(Float64Array.of(point, tickValue, needs.minLot, needs.maxLot, needs.lotStep, needs.stopsLevel)),
+    history: true, // these bars come from a file; a program that trades leaves this out
   });
   const { name, version, hold, halt } = reply;
   const orders = doubles(reply.orders);

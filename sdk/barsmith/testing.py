@@ -143,7 +143,14 @@ def _ask(client: Client, model: Model, record: Record, bar: int, accounts: Any, 
     bars, card = record.market.bars[bar - model.card.window : bar], model.card
     market = {"symbol": card.symbol.name, "timeframe": card.timeframe, "clock": bars.clock.name}
     return client.decide(
-        str(model.version), bars.values, bars.times, accounts[0], limits[0], extras=True, **market
+        str(model.version),
+        bars.values,
+        bars.times,
+        accounts[0],
+        limits[0],
+        extras=True,
+        history=True,
+        **market,
     ).outputs
 
 

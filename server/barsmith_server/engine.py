@@ -10,8 +10,9 @@ from barsmith.artifact.halts import halt_of
 from barsmith.artifact.manifest import Card
 from barsmith.artifact.registry import LATEST, Registry, Version
 from barsmith.client.statuses import status_of
+from barsmith.decide.halted import any_card, halt_behind, halted_reply
 from barsmith.decide.question import LONGEST_TEXT, Question, unpack
-from barsmith.errors import BarsmithError, CorruptError
+from barsmith.errors import BarsmithError, CorruptError, InputError
 from barsmith.storage import home
 from barsmith_proto import v1
 from barsmith_server import metrics
@@ -22,6 +23,15 @@ from barsmith_server.shelf import Shelf
 
 REFRESH_SECONDS = 0.25
 LONGEST_REASON = 600  # a status must fit in a header
+SPECIFICATION = {
+    "digits",
+    "contract_size",
+    "min_lot",
+    "max_lot",
+    "lot_step",
+    "stops_level",
+    "profit_currency",
+}
 
 
 class Engine:
@@ -78,14 +88,25 @@ class Engine:
     def listing(self, model: str = "") -> list[Any]:
         """A `ModelInfo` for one reference, or for every alias and latest version, as they answer now."""
         if model:
-            served = self.shelf.get(model)
-            return [self._info(served.version, served.card)]
+            return [self._described(model)]
         infos = []
         for name in self.registry.names():
             for version in {*self._aliases(name).values()}:
                 with contextlib.suppress(CorruptError):
                     infos.append(self._info(version, version.manifest.card))
         return sorted(infos, key=lambda info: (info.name, info.version))
+
+    def _described(self, model: str) -> Any:
+        """Clients watch for a halt here, so one is told even if the version does not load."""
+        try:
+            served = self.shelf.get(model)
+            return self._info(served.version, served.card)
+        except Exception:
+            name, halt = halt_behind(model, self.registry)
+            if not halt:
+                raise
+        card = any_card(name, model.partition("@")[2], self.registry)
+        return v1.ModelInfo(name=name, halt=halt, **_needs(card) if card else {"bars": 1})
 
     def _replies(self, questions: list[Question]) -> list[Any]:
         by_model: dict[str, list[int]] = {}
@@ -95,8 +116,11 @@ class Engine:
         for model, rows in by_model.items():
             for row, reply in zip(rows, self._answer(model, [questions[row] for row in rows]), strict=True):
                 if isinstance(reply, BarsmithError):
-                    reply = self._refusal(reply, questions[row])
-                elif self._journal:
+                    replies[row] = self._refusal(reply, questions[row])
+                    continue
+                if reply.blocked:
+                    self._warn_of("blocked", questions[row], reply.blocked)
+                if self._journal and _can_be_replayed(questions[row], reply):
                     reply.id = self._journal.next_id()
                 replies[row] = reply
         return replies
@@ -105,18 +129,23 @@ class Engine:
         try:
             return self.shelf.get(model).answer(questions)
         except BarsmithError as error:
-            return [error.with_traceback(None)] * len(questions)
+            failure = error.with_traceback(None)
         except Exception:  # the other models in this batch still get their answers
             log("fault", logging.ERROR, trace=True, model=model[:LONGEST_TEXT])
-            return [BarsmithError("The server failed on this model; its log has the cause.")] * len(questions)
+            failure = BarsmithError("The server failed on this model; its log has the cause.")
+        name, halt = halt_behind(model, self.registry)
+        return [halted_reply(one, halt, name) if halt else failure for one in questions]
 
     def _refusal(self, error: BarsmithError, question: Question) -> Any:
         status, reason = status_of(error), str(error)[:LONGEST_REASON]
         metrics.REFUSALS.labels(status.name).inc()
-        self.warn(
-            "refused", model=question.model[:LONGEST_TEXT], label=question.label[:LONGEST_TEXT], reason=reason
-        )
+        self._warn_of("refused", question, reason)
         return v1.DecideReply(error_code=status.value[0], error=reason)
+
+    def _warn_of(self, event: str, question: Question, reason: str) -> None:
+        self.warn(
+            event, model=question.model[:LONGEST_TEXT], label=question.label[:LONGEST_TEXT], reason=reason
+        )
 
     def _aliases(self, name: str) -> dict[str, Version]:
         followed, found = self.shelf.followed(), {}
@@ -131,29 +160,13 @@ class Engine:
 
     def _info(self, version: Version, card: Card) -> Any:
         devices = {served.version: str(served.runner) for served in self.shelf.followed().values()}
-        specification = {
-            "digits",
-            "contract_size",
-            "min_lot",
-            "max_lot",
-            "lot_step",
-            "stops_level",
-            "profit_currency",
-        }
         return v1.ModelInfo(
             name=version.name,
             version=version.number,
             aliases=sorted(alias for alias, its in self._aliases(version.name).items() if its == version),
-            symbol=card.symbol.name,
-            timeframe=card.timeframe,
-            clock=card.clock,
-            bars=card.window,
-            extra_names=card.extras,
             halt=halt_of(version.name, self.registry),
-            algorithm=card.algorithm,
-            card=card.model_dump_json(),
             device=devices.get(version, ""),
-            **card.symbol.model_dump(include=specification),
+            **_needs(card),
         )
 
     def _watch(self) -> None:
@@ -162,3 +175,26 @@ class Engine:
                 self.shelf.refresh()
             except Exception:  # or no promotion or rollback would ever be followed again
                 log("fault", logging.ERROR, trace=True)
+
+
+def _needs(card: Card) -> dict[str, Any]:
+    """The fields of `ModelInfo` that come from the card."""
+    return card.symbol.model_dump(include=SPECIFICATION) | {
+        "symbol": card.symbol.name,
+        "timeframe": card.timeframe,
+        "clock": card.clock,
+        "bars": card.window,
+        "extra_names": card.extras,
+        "algorithm": card.algorithm,
+        "card": card.model_dump_json(),
+    }
+
+
+def _can_be_replayed(question: Question, reply: Any) -> bool:
+    """A halt also answers a malformed request, or with no version."""
+    try:
+        if reply.halt:
+            question.check_form()
+    except InputError:
+        return False
+    return bool(reply.version)

@@ -1,5 +1,6 @@
 // The includes, as someone else's EA would use them.
 #include <Barsmith/Client.mqh>
+#include <Barsmith/Feed.mqh>
 #include <Barsmith/Plan.mqh>
 
 input uint Port = 0;
@@ -51,6 +52,14 @@ int OnParse() {
     BarsmithDecision decision;
     Given(reply);
     return BarsmithReadDecision(reply, decision) ? 1 : 0;
+}
+
+int OnFrozen() {
+    double bars[];
+    double settings[];
+    Given(bars);
+    Given(settings);
+    return BarsmithFrozen(bars, (int)settings[0], (int)settings[1]) ? 1 : 0;
 }
 
 // Rows of plan_side's arguments in, rows of its results out.

@@ -9,18 +9,27 @@ from barsmith.metatrader.memory import recalled
 from barsmith.metatrader.sources import Local, Served
 from barsmith.metatrader.strategy import Strategy
 from barsmith.metatrader.terminal import Terminal
+from tests.metatrader.standin.broker import Package
 from tests.metatrader.standin.program import Program
 
 MAGIC = 4242
 INPUTS = {"max_lots": "MaxLots", "max_spread": "MaxSpread", "daily_loss": "DailyLoss"}
-INPUTS |= {"min_support": "MinSupport", "token": "Token", "label": "AccountLabel"}
+INPUTS |= {
+    "min_support": "MinSupport",
+    "deadline": "DeadlineSeconds",
+    "token": "Token",
+    "label": "AccountLabel",
+}
 
 
 class Expert:
-    """With no `port`, it runs the model in the terminal. `clock` is what the installer is told."""
+    """With no `port`, it runs the model in the terminal. The installer is told `clock` and `installed`."""
 
-    def __init__(self, build, folder, broker, model, port=None, clock=None, timeout=20.0, **options):
-        source = install(model, folder / "terminal", clock=clock or broker.clock, magic=MAGIC).expert
+    def __init__(
+        self, build, folder, broker, model, port=None, clock=None, timeout=20.0, installed=None, **options
+    ):
+        installed = {"clock": clock or broker.clock, "magic": MAGIC} | (installed or {})
+        source = install(model, folder / "terminal", **installed).expert
         inputs = {INPUTS.get(name, name): value for name, value in options.items()}
         inputs |= (
             {"Port": port, "TimeoutMs": int(1000 * timeout)} if port else {"RunInTerminal": not broker.tester}
@@ -56,18 +65,29 @@ class Expert:
 
 
 class PythonBridge:
-    def __init__(self, broker, model, port=None, clock=None, timeout=20.0, token=None, label="", **guards):
-        self.log, self._stack = [], ExitStack()
+    def __init__(
+        self,
+        broker,
+        model,
+        port=None,
+        clock=None,
+        timeout=20.0,
+        token=None,
+        label="",
+        installed=None,
+        **guards,
+    ):
+        self.log, self._stack, self.package = [], ExitStack(), Package(broker)
 
         def start():
-            terminal = Terminal(broker, broker.symbol.name)
+            terminal = Terminal(self.package, broker.symbol.name)
             client = port and self._stack.enter_context(
                 Client(f"127.0.0.1:{port}", timeout=timeout, token=token)
             )
             self.bridge = Bridge(
                 terminal,
                 Served(model, client) if port else Local(model),
-                Strategy.of("", magic=MAGIC, **guards),
+                Strategy.of("", magic=MAGIC, **(installed or {}) | guards),
                 clock or broker.clock,
                 self.log.append,
                 self._stack.enter_context(recalled(terminal, MAGIC)),

@@ -13,6 +13,7 @@ import barsmith
 from barsmith.market.clocks import clock
 from barsmith.market.symbols import find_symbol
 from barsmith.metatrader.installing import SOURCES, shift_table
+from barsmith.metatrader.strategy import Strategy
 from tests.metatrader.standin.program import Program
 from tests.policies import Reversion
 
@@ -60,6 +61,52 @@ def test_install_takes_guards_and_a_loose_file(rule, terminal, tmp_path, cli):
     )
     assert (done["magic"], done["clock"]) == (9, "UTC+2")
     assert settings(terminal).items() >= {"DEFAULT_MAX_LOTS": "2.0", "DEFAULT_NATIVE": "true"}.items()
+
+
+def test_install_in_another_letter_case_is_the_same_ea(rule, terminal, cli):
+    def install(model, *options):
+        return json.loads(cli("mt5", "install", model, "--terminal", terminal, "--json", *options).stdout)
+
+    first, again = install("rule@1"), install("RULE@1")
+    assert again == first
+    assert install("rule", "--magic", 9)["magic"] == install("Rule")["magic"] == 9
+    assert "old magic number, 9" in " ".join(install("rule", "--magic", 10)["steps"])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_an_ea_that_is_installed_keeps_its_name_and_magic_number(encoding, rule, terminal, cli):
+    folder = terminal / "MQL5/Experts/Barsmith/RULE"
+    folder.mkdir(parents=True)
+    (folder / "RULE.mq5").write_text("old")
+    assert "--magic" in cli("mt5", "install", "rule", "--terminal", terminal).stderr
+    (folder / "Settings.mqh").write_text("#define DEFAULT_MAGIC 77\n", encoding)
+    done = json.loads(cli("mt5", "install", "rule", "--terminal", terminal, "--json").stdout)
+    assert (done["magic"], done["follows"], Path(done["expert"]).name) == (77, "rule@live", "RULE.mq5")
+    assert [path.name for path in folder.parent.iterdir()] == ["RULE"]
+
+
+def test_run_has_one_magic_number_for_any_letter_case(server, package, cli, monkeypatch):
+    def stop(seconds):
+        raise KeyboardInterrupt
+
+    def magic(*words):
+        said = cli("mt5", "run", *words).stderr
+        assert "Guards: max lots the broker's, max spread 60, daily loss 5%" in said
+        return int(re.search(r"magic (\d+)", said)[1])
+
+    monkeypatch.setattr("barsmith.cli.mt5.time", SimpleNamespace(sleep=stop))
+    assert magic("RULE") == magic("Rule@1", "--server", server.address) == magic("rule@1")
+    package.open(0, 0.1, earlier := Strategy.of("bridge/RULE").magic)
+    assert magic("RULE") == earlier != magic("rule")
+
+
+def test_the_manual_names_the_inputs_as_the_dialog_shows_them():
+    manual = (Path(__file__).parents[2] / "docs/metatrader.md").read_text("utf-8")
+    shown = re.findall(
+        r"^input .*// (.*)", (SOURCES / "Experts/Barsmith/Expert.mq5").read_text(), re.MULTILINE
+    )
+    assert len(shown) > 10
+    assert [name for name in shown if f"| {name} |" not in manual] == []
 
 
 def test_an_empty_folder_serves_for_copying(rule, terminal, tmp_path, cli):

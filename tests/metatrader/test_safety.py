@@ -13,50 +13,20 @@ import pytest
 
 import barsmith
 from barsmith.artifact.halts import Halt, set_halt
-from barsmith.artifact.model import Model
-from barsmith.artifact.publishing import build_model, register
 from barsmith.errors import BarsmithError
 from barsmith.market.clocks import UTC
-from barsmith.policy import SizingConfig
 from barsmith_server import running
 from barsmith_server.journal import entries
 from barsmith_server.tokens import Tokens
 from tests.metatrader.policies import Steady
 from tests.metatrader.robots import MAGIC
 from tests.metatrader.standin.broker import BUY, SELL, result
+from tests.metatrader.steady import LOTS, _steady, held, next_bar, rule, sent  # noqa: F401
 from tests.policies import Reversion
-
-LOTS = 0.5
 
 
 class PowerCut(BaseException):
     pass
-
-
-@pytest.fixture(scope="module")
-def _steady(bars):
-    market = barsmith.open_market(bars[:1000]).warmed_up(256)
-    sizing = SizingConfig(mode="absolute", max_lots=LOTS, max_points=2000)
-    return build_model(Steady(), market, algorithm="rule", window=256, sizing=sizing, seen=[]), market
-
-
-@pytest.fixture(autouse=True)
-def rule(_steady, home):
-    """Here `rule@1` always wants to be long `LOTS`, with its levels 2,000 points away."""
-    return register(Model(_steady[0].content), "rule", _steady[1])
-
-
-def ours(broker):
-    return [one for one in broker.positions if one.magic == MAGIC]
-
-
-def held(broker):
-    assert all(one.sl for one in ours(broker)), "a position has no stop"
-    return round(sum(one.volume * (-1 if one.type else 1) for one in ours(broker)), 8)
-
-
-def sent(broker):
-    return [request["volume"] for request in broker.requests if request["action"] == broker.TRADE_ACTION_DEAL]
 
 
 def filled_after(seconds, answer):
@@ -74,11 +44,6 @@ def until(server, noticed, model="rule@1"):
                 return
             time.sleep(0.05)
     pytest.fail("the server did not notice the change")
-
-
-def next_bar(broker, robot, **quote):
-    broker.finish_bar()
-    broker.open_bar(robot, **quote)
 
 
 def test_it_opens_once_with_its_levels_in_the_order(broker, start):
@@ -135,7 +100,7 @@ def test_a_power_cut_while_the_order_is_on_its_way(broker, start):
 
 
 def test_a_restart_does_not_reopen_what_was_stopped_out_in_this_bar(broker, start):
-    robot = start(broker, daily_loss=100)
+    robot = start(broker, installed={"daily_loss": 100})
     broker.open_bar(robot)
     broker.quote(broker.positions[0].sl, 12)
     robot.restart()
@@ -445,6 +410,36 @@ def test_the_bridge_never_takes_a_failure_for_no_positions(broker, launch, monke
     next_bar(broker, robot)
     assert sent(broker) == [LOTS]
     assert "did not answer positions_get" in robot.said
+
+
+def test_the_bridge_reconnects_after_the_terminal_restarts(broker, launch):
+    robot = launch(broker, kind="bridge")
+    broker.open_bar(robot)
+    robot.package.lose_terminal()
+    broker.wait(robot, 60)
+    assert "did not answer" in robot.said
+    assert 3 < robot.package.starts < 20
+    robot.package.running = True
+    broker.quote(broker.bid - 0.011, 12)
+    broker.wait(robot, 6)
+    assert (held(broker), "daily loss" in robot.said) == (0, True)
+    broker.play(robot, 17)
+    assert held(broker) == LOTS
+
+
+def test_nothing_opens_until_the_terminal_can_work_out_a_profit(broker, start):
+    robot, broker.calculates = start(broker), False
+    broker.open_bar(robot)
+    assert (broker.requests, "specification" in robot.said) == ([], True)
+    broker.calculates = True
+    broker.wait(robot, 3)
+    assert held(broker) == LOTS
+
+
+@pytest.mark.parametrize(("flags", "chosen"), [({2: "ONNX_NO_CONVERSION"}, 0), ({8: "ONNX_USE_CPU_ONLY"}, 8)])
+def test_the_ea_runs_its_model_on_the_cpu_where_the_terminal_has_that_flag(flags, chosen, broker, launch):
+    broker.onnx_flags = flags
+    assert launch(broker, kind="ea").program.onnx_flags == chosen
 
 
 def test_the_bridge_stops_if_the_account_changes(broker, launch):

@@ -51,6 +51,7 @@ def ask(bars):
             "symbol": "EURUSD",
             "timeframe": "H1",
             "clock": "NY+7",
+            "history": True,
         } | changes
 
     def ask(*place, **changes):

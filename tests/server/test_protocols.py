@@ -34,8 +34,9 @@ def inputs(ask):
     return Inputs(bars, times, np.array([2, 0, 1, 2]), accounts, np.tile(LIMITS, (4, 1)))
 
 
-def infer_request(inputs, raw=True, **fields):
+def infer_request(inputs, raw=True, history=True, **fields):
     request = inference.ModelInferRequest(**{"model_name": "rule", "model_version": "1", "id": "7"} | fields)
+    request.parameters["history"].bool_param = history
     for name, array in inputs._asdict().items():
         datatype = "FP64" if array.dtype.kind == "f" else "INT64"
         tensor = request.inputs.add(name=name, datatype=datatype, shape=array.shape)

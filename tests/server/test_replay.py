@@ -24,6 +24,7 @@ def test_bars_replayed_through_the_server_give_the_backtests_deals(client, rule,
     def decide(bar, accounts, limits):
         window = slice(bar - 300, bar)
         fields = {"symbol": symbol, "timeframe": "H1", "clock": zone, "opening_time": times[bar]}
+        fields["now"] = times[bar] + 1
         decision = client.decide(
             "rule@1", market.bars.values[window], times[window], accounts[0], limits[0], extras=True, **fields
         )

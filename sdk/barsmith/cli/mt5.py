@@ -95,7 +95,7 @@ def install(
     given = {key: value for key, value in options.items() if value is not None}
     done = installing.install(model, terminal, clock=broker_clock, **given)
     installed = f"Installed {done.model} as {done.expert}, for a broker on {done.clock}."
-    lines = [installed, *lines, *done.cautions, "Steps left:"]
+    lines = [installed, f"Magic number: {done.magic}. {done.guards}", *lines, *done.cautions, "Steps left:"]
     lines += [f"{number}. {step}" for number, step in enumerate(done.steps, 1)]
     report(asdict(done) | {"agreement": agreed and agreed._asdict()}, "\n".join(lines), as_json)
 
@@ -179,19 +179,23 @@ def run(
     from barsmith.metatrader.terminal import connect
 
     # Not the EA's magic number: if both ran, each would otherwise send the same order.
-    strategy = Strategy.of(f"bridge/{Path(model).name.partition('@')[0]}", **options)
+    as_typed = Strategy.of(f"bridge/{Path(model).name.partition('@')[0]}", **options)
     broker_clock = clock(timezone)
     with ExitStack() as stack:
         source = Served(model, stack.enter_context(Client(server))) if server else Local(model)
-        expected = source.describe()[0].symbol.name
+        expected = source.card().symbol.name
         if symbol and not same_market and not same_symbol(expected, symbol):
             raise InputError(f"This model trades {expected}; if {symbol} is that market, pass --same-market.")
         terminal = stack.enter_context(connect(symbol or expected, program))
+        strategy = Strategy.of(f"bridge/{source.name.partition('@')[0]}", **options)
+        if any(terminal.positions(as_typed.magic, side) for side in (0, 1)):
+            strategy = as_typed  # or those positions would have nobody to manage them
         memory = stack.enter_context(recalled(terminal, strategy.magic)) if trade else None
         bridge = Bridge(terminal, source, strategy, broker_clock, click.echo, memory, label=label)
         mode = "Trading" if trade else "Dry run of"
         account = f"account {bridge.account[1]}, magic {strategy.magic}"
         note(f"{mode} {source.reference} on {terminal.symbol}, {account}.")
+        note(strategy.describe(bridge.card.symbol))
         for caution in cautions(source.version):
             note(caution)
         try:

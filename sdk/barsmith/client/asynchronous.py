@@ -10,6 +10,7 @@ import grpc
 from grpc import StatusCode
 from numpy.typing import ArrayLike
 
+from barsmith.artifact.halts import Halt
 from barsmith.client.connection import (
     DEFAULT_ADDRESS,
     PASSING,
@@ -81,13 +82,18 @@ class AsyncClient:
         self._channel, self._senders = None, []
 
     async def models(self, model: str = "") -> list[ModelInfo]:
+        return [ModelInfo.of(info) for info in await self._listing(model)]
+
+    async def halt(self, model: str) -> Halt:
+        return Halt((await self._listing(model))[0].halt)
+
+    async def _listing(self, model: str) -> Any:
         call = method(self._open().unary_unary, "ListModels")
         options = {"timeout": self.connection.timeout, "metadata": self._metadata, "wait_for_ready": True}
         try:
-            listing = await call(listing_request(model), **options)
+            return (await call(listing_request(model), **options)).models
         except grpc.RpcError as failure:
             raise self.connection.error(failure) from None
-        return [ModelInfo.of(info) for info in listing.models]
 
     async def predict(
         self, model: str, bars: Any, *, account: ArrayLike | None = None, **options: Any

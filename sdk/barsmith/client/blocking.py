@@ -9,6 +9,7 @@ from typing import Any, Self
 import grpc
 from numpy.typing import ArrayLike
 
+from barsmith.artifact.halts import Halt
 from barsmith.client.connection import (
     DEFAULT_ADDRESS,
     PASSING,
@@ -67,8 +68,11 @@ class Client:
 
     def models(self, model: str = "") -> list[ModelInfo]:
         """What each model needs, or what one such as `eur@live` does."""
-        request = listing_request(model)
-        return [ModelInfo.of(one) for one in self._persist(lambda end: self._list(request, end)).models]
+        return [ModelInfo.of(one) for one in self._listing(model)]
+
+    def halt(self, model: str) -> Halt:
+        """The halt of one model, such as `eur@live`, to watch between decisions."""
+        return Halt(self._listing(model)[0].halt)
 
     def predict(self, model: str, bars: Any, *, account: ArrayLike | None = None, **options: Any) -> Decision:
         """The decision after the last of `bars`, as `Model.predict` makes it."""
@@ -92,6 +96,10 @@ class Client:
         asked = list(questions)
         replies = self._persist(lambda deadline: self._batcher([(one, deadline) for one in asked]))
         return [decision_of(reply) for reply in replies]
+
+    def _listing(self, model: str) -> Any:
+        request = listing_request(model)
+        return self._persist(lambda end: self._list(request, end)).models
 
     def _exchange(self, items: list[tuple[Question, float]]) -> list[Any]:
         questions = (question for question, _ in items)

@@ -14,7 +14,7 @@ from grpc import StatusCode
 from barsmith.artifact.halts import Halt
 from barsmith.artifact.manifest import Card
 from barsmith.client.statuses import ServerError, error_of
-from barsmith.errors import BarsmithError, InputError
+from barsmith.errors import BarsmithError, CorruptError, InputError
 from barsmith.signature import SIGNATURE_VERSION
 from barsmith.storage import read_versioned
 from barsmith_proto import DECISIONS, v1
@@ -48,6 +48,8 @@ class ModelInfo(NamedTuple):
 
     @classmethod
     def of(cls, info: Any) -> Self:
+        if not info.card:
+            raise CorruptError(f"{info.name} is halted, and none of its versions can be read.")
         card = Card.parse(read_versioned(info.card, SIGNATURE_VERSION, f"The card of {info.name}"))
         return cls(info.name, info.version, tuple(info.aliases), Halt(info.halt), info.device, card)
 

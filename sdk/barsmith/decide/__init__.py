@@ -2,6 +2,8 @@
 
 question    what is asked, and how questions travel in batches
 checks      what a question must be, to mean anything
+freshness   whether its bars are the present ones
+halted      the answer of a halted model
 answering   many questions in one run of a model
 decision    the reply, as callers see it
 local       the same with no server

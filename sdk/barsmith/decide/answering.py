@@ -1,16 +1,20 @@
 """Many questions in one run of a model, with each distinct window checked and encoded once."""
 
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from barsmith.artifact.halts import Halt
 from barsmith.artifact.manifest import Card
 from barsmith.decide import checks
-from barsmith.decide.checks import Array
+from barsmith.decide.freshness import age_fault
+from barsmith.decide.halted import halted_reply
 from barsmith.decide.question import ACCOUNT_BYTES, BAR_BYTES, LIMIT_BYTES, VALUE_BYTES, Question, Repeats
 from barsmith.errors import BarsmithError, InputError
+from barsmith.market import feed
 from barsmith.market.clocks import LAST_DAY, Clock, clock, iso
 from barsmith.market.rollover import must_hold
 from barsmith.market.timeframes import DAY, timeframe_seconds
@@ -30,6 +34,8 @@ class Answerer:
 
     def answer(self, questions: Sequence[Question], halt: Halt = Halt.NONE) -> list[Any]:
         """For each question, a `DecideReply` or the error that refuses it."""
+        if halt:
+            return [halted_reply(one, halt, self.name, self.version, self.card.extras) for one in questions]
         replies: list[Any] = [None] * len(questions)
         by_clock: dict[str, list[int]] = {}
         for row, question in enumerate(questions):
@@ -38,7 +44,7 @@ class Answerer:
             except InputError as error:
                 replies[row] = error.with_traceback(None)
         for name, rows in by_clock.items():
-            answers = self._isolating([questions[row] for row in rows], clock(name), halt)
+            answers = self._isolating([questions[row] for row in rows], clock(name))
             for row, reply in zip(rows, answers, strict=True):
                 replies[row] = reply
         return replies
@@ -50,18 +56,18 @@ class Answerer:
             raise InputError(f"Too few bars: this model needs {self.card.window} closed bars, not {count}.")
         return zone
 
-    def _isolating(self, questions: list[Question], zone: Clock, halt: Halt) -> list[Any]:
+    def _isolating(self, questions: list[Question], zone: Clock) -> list[Any]:
         """A batch that fails is halved until the question at fault stands alone."""
         try:
             with np.errstate(invalid="ignore", over="ignore"):  # infinities are refused, not warned about
-                return self._together(questions, zone, halt)
+                return self._together(questions, zone)
         except BarsmithError as error:
             if len(questions) == 1:
                 return [error.with_traceback(None)]
         half = len(questions) // 2
-        return self._isolating(questions[:half], zone, halt) + self._isolating(questions[half:], zone, halt)
+        return self._isolating(questions[:half], zone) + self._isolating(questions[half:], zone)
 
-    def _together(self, questions: list[Question], zone: Clock, halt: Halt) -> list[Any]:
+    def _together(self, questions: list[Question], zone: Clock) -> list[Any]:
         inputs, windows, counts = self._gather(questions)
         checks.check_times(inputs.times, self._timeframe)
         checks.check_bars(inputs.bars, inputs.times, self._believable)
@@ -72,11 +78,15 @@ class Answerer:
         if zone is not self._clock:
             inputs = inputs._replace(times=zone.convert(inputs.times, self._clock))
 
-        outputs = self._halted(inputs, halt) if halt else self._run(inputs)
+        outputs, blocks = self._run(inputs), self._blocks(questions, inputs.bars, windows, last, zone)
         wanted = outputs.extras[:, 0]
         declined = wanted * (abs(wanted) < inputs.limits[:, 2]) * ~outputs.orders[:, ::3].any(axis=1)
+        if any(blocks):
+            feed.without_opening(
+                outputs.orders, inputs.accounts, np.array([bool(one) for one in blocks]).repeat(counts)
+            )
         replies, stop = [], 0
-        for question, count, hold in zip(questions, counts, holds, strict=True):
+        for question, count, hold, blocked in zip(questions, counts, holds, blocks, strict=True):
             start, stop = stop, stop + count
             reply = v1.DecideReply(
                 name=self.name,
@@ -85,7 +95,7 @@ class Answerer:
                 support=outputs.support[start:stop].tobytes(),
                 declined_lots=declined[start:stop].tobytes(),
                 hold=hold,
-                halt=halt,
+                blocked=blocked,
             )
             if question.with_extras:
                 reply.extras = outputs.extras[start:stop].tobytes()
@@ -139,12 +149,18 @@ class Answerer:
         np.minimum(lots, inputs.limits[:, 3:4], out=lots)  # seven steps of 0.01 are a hair over 0.07
         return outputs
 
-    def _halted(self, inputs: Inputs, halt: Halt) -> Outputs:
-        """Orders that are safe for a client that overlooks the halt. The model has no say in them."""
-        count = len(inputs.accounts)
-        orders: Array = np.zeros((count, 2, 3))
-        if halt == Halt.HOLD:
-            sides = inputs.accounts[:, 1:].reshape(count, 2, -1)
-            levels, close = sides[:, :, 3:], inputs.bars[inputs.window, -1, 3][:, None, None]
-            orders[:, :, 0], orders[:, :, 1:] = sides[:, :, 0], abs(levels - close) * (levels > 0)
-        return Outputs(orders.reshape(count, -1), np.ones(count), np.zeros((count, len(self.card.extras))))
+    def _blocks(
+        self,
+        questions: list[Question],
+        bars: NDArray[np.float64],
+        windows: list[int],
+        last: list[int],
+        zone: Clock,
+    ) -> list[str]:
+        """For each question: why nothing may open, or ""."""
+        frozen = feed.frozen(bars, self._timeframe, self.card.sizing).tolist()
+        now = zone.from_utc(np.array([int(time.time())])).item()
+        return [
+            "the bars are frozen" if frozen[window] else age_fault(one, last[window], self._timeframe, now)
+            for one, window in zip(questions, windows, strict=True)
+        ]

@@ -57,6 +57,11 @@ class Decision:
         return Halt(self.reply.halt)
 
     @property
+    def blocked(self) -> str:
+        """Why no target is above the lots that were sent, such as frozen or stale bars; or ""."""
+        return str(self.reply.blocked)
+
+    @property
     def orders(self) -> Array:
         return _array(self.reply.orders).reshape(-1, len(ORDER_COLUMNS))
 
@@ -96,7 +101,7 @@ class Decision:
                 "close its positions" if self.halt == Halt.FLATTEN else "send no orders and keep the stops"
             )
             return [f"{self.name} is halted: {action}. `barsmith models resume {self.name}` lifts the halt."]
-        notes = []
+        notes = [f"Nothing opens: {self.blocked}."] if self.blocked else []
         if self.hold:
             notes.append("Hold: the next bar opens in the daily rollover, so send no orders on it.")
         if lots := self.declined_lots[0]:
@@ -115,6 +120,7 @@ class Decision:
             "support": float(self.support[0]),
             "hold": self.hold,
             "halt": self.halt.name.lower(),
+            "blocked": self.blocked or None,
             "extras": {name: float(values[0]) for name, values in self.extras.items()},
             "notes": self.notes,
             "id": self.id or None,

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from barsmith.artifact.halts import Halt, halt_of
@@ -10,6 +11,7 @@ from barsmith.decide.answering import Answerer
 from barsmith.decide.decision import Decision
 from barsmith.decide.question import Question
 from barsmith.errors import BarsmithError
+from barsmith.market.clocks import clock
 
 if TYPE_CHECKING:
     from barsmith.artifact.model import Model
@@ -24,6 +26,14 @@ def decide(model: "Model", question: Question, halt: Halt | None = None) -> Deci
     if isinstance(reply := answerer.answer([question], halt)[0], BarsmithError):
         raise reply
     return Decision(reply)
+
+
+def replay(model: "Model", question: Question, then: Decision, utc: float) -> Decision:
+    """A question of the past, under the halt and at the time of the decision that it got `then`."""
+    if then.blocked:
+        now = question.now or clock(question.clock).from_utc(np.array([int(utc)])).item()
+        return decide(model, question._replace(with_extras=True, now=now), then.halt)
+    return decide(model, question._replace(with_extras=True, history=True), then.halt)
 
 
 def predict(model: "Model", bars: Any, account: ArrayLike | None, **options: Any) -> Decision:

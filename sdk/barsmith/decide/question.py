@@ -38,6 +38,8 @@ class Question(NamedTuple):
     opening_time: int = 0
     label: str = ""
     with_extras: bool = False
+    history: bool = False
+    now: int = 0
 
     @classmethod
     def of(
@@ -54,12 +56,16 @@ class Question(NamedTuple):
         opening_time: int | np.datetime64 | datetime = 0,
         label: str = "",
         extras: bool = False,
+        history: bool = False,
+        now: int | np.datetime64 | datetime = 0,
     ) -> "Question":
         """From arrays with the columns of `barsmith.signature`.
 
         bars: closed bars, oldest first. times: when they opened on `clock`, in seconds or as datetime64.
         accounts, limits: one row, or one for each account.
         opening_time: of the bar about to be traded; by default, straight after the last closed one.
+        history: the question is about the past. Otherwise nothing opens on bars that are stale or unclosed.
+        now: the present time on `clock`; by default, by the clock of the computer that answers.
         """
         if not all(isinstance(text, str) for text in (model, symbol, timeframe, clock, label)):
             raise InputError("The model, symbol, timeframe, clock and label must be text.")
@@ -75,6 +81,8 @@ class Question(NamedTuple):
             int(_seconds(opening_time)) if opening_time else 0,
             label,
             bool(extras),
+            bool(history),
+            int(_seconds(now)) if now else 0,
         )
         question.check_form()
         return question
@@ -99,11 +107,12 @@ class Question(NamedTuple):
             timeframe=card.timeframe,
             clock=window.clock.name,
             extras=True,
+            history=True,
         )
 
     def check_form(self) -> None:
         """Refuse what no model could take."""
-        model, symbol, timeframe, clock, bars, times, accounts, limits, _, label, _ = self
+        model, symbol, timeframe, clock, bars, times, accounts, limits, _, label, _, _, _ = self
         if max(len(model), len(symbol), len(timeframe), len(clock), len(label)) > LONGEST_TEXT:
             raise InputError(f"A name or label is over the limit of {LONGEST_TEXT} characters.")
         if len(bars) % BAR_BYTES or len(times) * len(BAR_COLUMNS) != len(bars):
@@ -187,6 +196,8 @@ def unpack(batch: Any) -> list[Question]:
                 one.opening_time,
                 one.label,
                 one.with_extras,
+                one.history,
+                one.now,
             )
         )
     return questions

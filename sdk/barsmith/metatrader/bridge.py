@@ -15,12 +15,13 @@ from barsmith.metatrader.memory import Goal, Memory
 from barsmith.metatrader.orders import Orders
 from barsmith.metatrader.sources import Source
 from barsmith.metatrader.strategy import Strategy
-from barsmith.metatrader.terminal import Terminal, TerminalError
-from barsmith.sim.orders import BUY, MAX_POSITIONS, SELL, TINY, net_lots, plan_side
+from barsmith.metatrader.terminal import NoAnswerError, Terminal, TerminalError
+from barsmith.sim.orders import BUY, SELL, TINY, plan_bar
 
-IDLE_SECONDS, LONGEST_PAUSE, DESCRIBE_SECONDS = 5, 60, 60
+IDLE_SECONDS, LONGEST_PAUSE, HALT_SECONDS = 5, 60, 60
 CLOCK_TOLERANCE = 15 * MINUTE
 HOLDING = "Holding through the daily rollover."
+DAY_ENDED = "The daily loss limit is reached: flat until the next trading day."
 
 
 class Bridge:
@@ -40,13 +41,13 @@ class Bridge:
     ) -> None:
         self.terminal, self.source, self.strategy, self.clock = terminal, source, strategy, clock
         self.dry_run, self.memory = memory is None, memory or Memory()
-        self.card, _ = source.describe()  # a later version must trade the same symbol and timeframe
+        self.card = source.card()  # a later version must trade the same symbol and timeframe
         account = terminal.account()
         self.account, self.label = (account.server, account.login), label or str(account.login)
         self.orders = Orders(terminal, strategy.magic, self.memory, self.now, self._spread_allows, self.say)
         self._say, self._said, self._utc = say, "", utc or time.time
-        self._seen_bar = self._next_work = self._next_describe = self._last_tick = self._clock_error = 0
-        self._pause = 1
+        self._seen_bar = self._next_work = self._next_halt_check = self._last_tick = self._clock_error = 0
+        self._pause, self._next_reconnect = 1, 0.0
 
     def say(self, text: str) -> None:
         if text != self._said:
@@ -60,16 +61,24 @@ class Bridge:
         try:
             self._watch_clock()
             bar = int(self.terminal.rates(self.card.timeframe, 0, 1)["time"].max(initial=0))
-            if bar != self._seen_bar:
+            if bar != self._seen_bar or self._just_reached_daily_loss(bar):
                 self._seen_bar, self._pause = bar, 1
             elif self.now() < self._next_work:
                 return
             finished = self._advance(bar)
         except TerminalError as error:
             self.say(str(error))
+            if isinstance(error, NoAnswerError):
+                self._reconnect()
             return
         self._next_work = self.now() + (IDLE_SECONDS if finished else self._pause)
         self._pause = 1 if finished else min(2 * self._pause, LONGEST_PAUSE)
+
+    def _reconnect(self) -> None:
+        if self._utc() >= self._next_reconnect:
+            self.terminal.reconnect()
+            # The first tick after a restart may be an old one, which says nothing about the broker's clock.
+            self._next_reconnect, self._last_tick, self._seen_bar = self._utc() + IDLE_SECONDS, 0, 0
 
     def _installed_time(self) -> int:
         return int(self.clock.from_utc(np.array([int(self._utc())]))[0])
@@ -87,8 +96,12 @@ class Bridge:
         account, length = self.terminal.account(), timeframe_seconds(self.card.timeframe)
         if (account.server, account.login) != self.account:
             raise BarsmithError("The terminal has been logged in to another account, so trading stops.")
-        if not (bar and self.terminal.ask("terminal_info").connected and account.equity > 0):
-            raise TerminalError("Waiting for the broker, and for an account with money in it.")
+        if not (bar and self.terminal.ask("terminal_info").connected):
+            raise TerminalError("Waiting for the broker.")
+        if self._just_reached_daily_loss(bar):
+            self.memory.stopped = True
+            self._aim_for_flat(DAY_ENDED)
+            self.memory.save()
         if not self.orders.settled():
             self.say("Waiting to learn what became of the last order.")
             return False
@@ -98,37 +111,47 @@ class Bridge:
         if self.now() >= bar + length + LONGEST_PAUSE and self.card.timeframe != "MN1":
             self.say("Waiting for the market to open.")
             return True
-        if bar > self.memory.bar:
+        if not account.equity:
+            self.say("Waiting for an account with money in it.")
+        elif bar > self.memory.bar:
             self._begin_bar(bar, length, account.equity)
-        answered = self._consult()
+        # After the daily loss, closing must not wait for the server.
+        answered = self.memory.stopped or self._consult()
         reached = self.dry_run or self.orders.reach_goals()
         if reached and self.memory.stage == "trading":
             self.memory.stage = "idle"
             self.memory.save()
         return answered and reached
 
+    def _trading_day(self, bar: int) -> int:
+        return int(self.clock.convert(np.array([bar]), BROKER)[0]) // DAY
+
+    def _just_reached_daily_loss(self, bar: int) -> bool:
+        """An equity of exactly 0 is an account that the terminal has not loaded yet."""
+        memory, equity = self.memory, self.terminal.account().equity
+        floor = memory.day_equity * (1 - self.strategy.guards.daily_loss / 100)
+        return not memory.stopped and equity != 0 and equity <= floor and memory.day == self._trading_day(bar)
+
     def _begin_bar(self, bar: int, length: int, equity: float) -> None:
         """What needs no model, and so works while the server is down."""
-        memory, times = self.memory, np.array([bar])
-        if memory.day != (day := int(self.clock.convert(times, BROKER)[0]) // DAY):
-            memory.day, memory.day_equity, memory.stopped = day, equity, False
+        memory = self.memory
+        if memory.day != (day := self._trading_day(bar)):
+            memory.day, memory.day_equity, memory.stopped = day, equity, equity < 0
         memory.deadline = self.terminal.first_tick(bar, self.now()) + min(self.strategy.deadline, length // 2)
         memory.bar, memory.stage = bar, "deciding"
-        if rollover.must_hold(times, self.clock, length)[0]:
+        if memory.stopped:
+            self._aim_for_flat(DAY_ENDED)
+        elif rollover.must_hold(np.array([bar]), self.clock, length)[0]:
             self._rest(HOLDING)
-        elif memory.stopped or equity <= memory.day_equity * (1 - self.strategy.guards.daily_loss / 100):
-            memory.stopped = True
-            self._aim_for_flat("The daily loss limit is reached: flat until the next trading day.")
         memory.save()
 
     def _consult(self) -> bool:
         try:
-            if self.memory.stage == "deciding" or self.now() >= self._next_describe:
-                card, halt = self.source.describe()
-                self._next_describe = self.now() + DESCRIBE_SECONDS
-                self._obey(halt)
+            if self.memory.stage == "deciding" or self.now() >= self._next_halt_check:
+                self._obey(self.source.halt())
+                self._next_halt_check = self.now() + HALT_SECONDS
             if self.memory.stage == "deciding":
-                decision = self.source.decide(self._question(card.window))
+                decision = self.source.decide(self._question(self.source.card().window))
                 if decision.halt:
                     self._obey(decision.halt)
                 elif decision.hold:
@@ -136,7 +159,9 @@ class Bridge:
                 else:
                     self._aim_for(decision)
                 self.memory.save()
-        except BarsmithError as error:
+        except NoAnswerError:
+            raise
+        except (BarsmithError, OSError) as error:
             self.say(f"No decision; positions keep their stops. {error}")
             return False
         return True
@@ -158,6 +183,7 @@ class Bridge:
             timeframe=card.timeframe,
             clock=self.clock.name,
             opening_time=self.memory.bar,
+            now=self.now(),
             label=self.label,
         )
 
@@ -171,17 +197,26 @@ class Bridge:
             "order_calc_margin", terminal.mt5.ORDER_TYPE_BUY, terminal.symbol, 1.0, tick.bid
         )
         affordable = terminal.account().equity / margin if margin else max_lot
-        targets = decision.buy, decision.sell
-        lots = (targets[BUY].lots, targets[SELL].lots)
-        goals = []
-        for side, wanted in enumerate(lots if terminal.hedging() else net_lots(*lots)):
-            held = terminal.holding(magic, side, tick.time)
-            barred = objection or len(terminal.positions(magic, side)) >= MAX_POSITIONS
-            room = 0.0 if barred else affordable - held.lots
-            target, has = (wanted, *targets[side][1:]), (held.lots, held.take, held.stop)
-            change, take, stop = plan_side(side, target, has, tick.bid, tick.ask, room, limits)
-            levels = {"take": round(take, info.digits), "stop": round(stop, info.digits)}
-            goals.append(Goal(lots=round(held.lots + change, 8), to_open=max(change, 0.0), **levels))
+        buy, sell = (terminal.holding(magic, side, tick.time) for side in (BUY, SELL))
+        plans = plan_bar(
+            (decision.buy[:], decision.sell[:]),
+            ((buy.lots, buy.take, buy.stop), (sell.lots, sell.take, sell.stop)),
+            (len(terminal.positions(magic, BUY)), len(terminal.positions(magic, SELL))),
+            self.orders.netted(),
+            tick.bid,
+            tick.ask,
+            0.0 if objection or decision.blocked else affordable,
+            limits,
+        )
+        goals = [
+            Goal(
+                lots=round(held.lots + change, 8),
+                to_open=max(change, 0.0),
+                take=round(take, info.digits),
+                stop=round(stop, info.digits),
+            )
+            for held, (change, take, stop) in zip((buy, sell), plans, strict=True)
+        ]
         self.memory.goals, self.memory.stage = goals, "trading"
         remarks = [f"Nothing opens: {objection}."] * bool(objection) + decision.notes
         remarks += ["Dry run: nothing is sent."] * self.dry_run
@@ -209,7 +244,7 @@ class Bridge:
     def _obey(self, halt: Halt) -> None:
         if halt == Halt.FLATTEN:
             self._aim_for_flat("The model is halted: closing its positions.")
-        elif halt and not self.memory.stopped:
+        elif halt:
             self._rest("The model is halted: positions and stops are kept.")
 
     def _aim_for_flat(self, why: str) -> None:

@@ -3,7 +3,7 @@
 import json
 import re
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 import pandas as pd
 
@@ -42,7 +42,7 @@ def fetch(terminal: Terminal, timeframe: str, folder: Path, *, commission: float
 
 def _symbol(terminal: Terminal, price: float, commission: float) -> Symbol:
     info = terminal.specification()
-    points = _points_per_swap(terminal.mt5, info, price)
+    points = _points_per_swap(terminal, price)
     triple = dict(enumerate(get_args(Weekday), 1)).get(info.swap_rollover3days, "none")
     return Symbol.parse(
         {
@@ -76,8 +76,9 @@ def _mean_spread(terminal: Terminal) -> float:
     return float(spreads.mean())
 
 
-def _points_per_swap(mt5: Any, info: Any, price: float) -> float | None:
+def _points_per_swap(terminal: Terminal, price: float) -> float | None:
     """The points in one unit of the broker's swap, or None where it cannot be said."""
+    mt5, info = terminal.mt5, terminal.specification()
     yearly = price / 100 / 360 / info.point
     base_price = 1.0 if info.currency_base == info.currency_profit else price
     modes = {
@@ -87,8 +88,6 @@ def _points_per_swap(mt5: Any, info: Any, price: float) -> float | None:
         mt5.SYMBOL_SWAP_MODE_INTEREST_OPEN: yearly,
         mt5.SYMBOL_SWAP_MODE_CURRENCY_SYMBOL: base_price / info.trade_contract_size / info.point,
     }
-    if info.trade_tick_value:
-        modes[mt5.SYMBOL_SWAP_MODE_CURRENCY_DEPOSIT] = (
-            info.trade_tick_size / info.trade_tick_value / info.point
-        )
+    if point_value := terminal.point_value():
+        modes[mt5.SYMBOL_SWAP_MODE_CURRENCY_DEPOSIT] = 1 / point_value
     return modes.get(info.swap_mode)

@@ -20,7 +20,7 @@ from barsmith.market.timeframes import DAY, HOUR, MINUTE
 from barsmith.metatrader.strategy import Strategy, cautions
 from barsmith.metatrader.terminal import period_name
 from barsmith.sim.orders import MAX_POSITIONS
-from barsmith.storage import checked_name, write_atomically
+from barsmith.storage import checked_name, read_file, write_atomically
 
 SOURCES = Path(__file__).with_name("MQL5")
 EXPERTS = Path("Experts", "Barsmith")
@@ -35,6 +35,7 @@ class Installation:
     """The model that the EA asks a server for."""
     clock: str
     magic: int
+    guards: str
     cautions: tuple[str, ...]
     steps: tuple[str, ...]
 
@@ -52,13 +53,20 @@ def install(
     loaded = load(model)
     card, version = loaded.card, loaded.version
     name = version.name if version else checked_name(Path(model).stem)
-    follows = model if version and "@" in model else f"{name}@{LIVE}"
+    follows = f"{name}@{model.partition('@')[2] if version and '@' in model else LIVE}"
     native = native or version is None  # no server knows a loose file
-    strategy = Strategy.of(name, **options)
     host, _, port = Connection(server).address.rpartition(":")
     if not 0 < int(port) < 2**16 or int(port) == 443:  # on which the terminal starts TLS by itself
         raise InputError(f"MetaTrader cannot reach a Barsmith server on port {port}.")
     root = _mql5_folder(terminal)
+    folder = _expert_folder(root, name)
+    earlier = _installed_magic(root / folder)
+    if earlier is None and any((root / folder).glob("*.[me][qx]5")) and options.get("magic") is None:
+        raise InputError(
+            f"The magic number of the EA in {root / folder} cannot be read from its Settings.mqh: "
+            "pass the one in its inputs as --magic."
+        )
+    strategy = Strategy.of(name, **options | ({"magic": earlier} if options.get("magic") is None else {}))
 
     defines = {
         "MODEL_VERSION": str(version or name),
@@ -66,6 +74,7 @@ def install(
         "MODEL_POINT": card.symbol.point,
         "MODEL_WINDOW": card.window,
         "MODEL_EXTRAS": len(card.extras),
+        "MODEL_ATR_PERIOD": card.sizing.atr_period if card.sizing.mode == "risk" else 0,
         "BROKER_CLOCK": clock.name,
         "ROLLOVER_BEFORE": rollover.BEFORE,
         "ROLLOVER_AFTER": rollover.AFTER,
@@ -81,7 +90,6 @@ def install(
         "DEFAULT_HOST": host,
         "DEFAULT_PORT": int(port),
     }
-    folder = EXPERTS / name
     files = {
         folder / "model.onnx": loaded.content,
         folder / "Settings.mqh": _settings(loaded, clock, defines),
@@ -89,18 +97,23 @@ def install(
     for source in SOURCES.rglob("*.mq[5h]"):
         place = source.relative_to(SOURCES)
         if place.parent == EXPERTS:
-            place = folder / (f"{name}.mq5" if source.suffix == ".mq5" else source.name)
+            place = folder / (f"{folder.name}.mq5" if source.suffix == ".mq5" else source.name)
         files[place] = source.read_bytes()
     for place, content in files.items():
         write_atomically(root / place, content)
 
-    expert = root / folder / f"{name}.mq5"
+    expert = root / folder / f"{folder.name}.mq5"
     steps = []
     if not (root / "Indicators").is_dir():  # every terminal makes it, and an earlier install does not
         steps.append(
             f"Copy {root} into the folder that File > Open Data Folder shows: no terminal uses this one."
         )
     steps.append(f"Open {Path('MQL5', folder, expert.name)} in MetaEditor and compile it (F7).")
+    if earlier and earlier != strategy.magic:
+        steps.append(
+            f"Close the positions with the old magic number, {earlier}. Then put {strategy.magic} in the "
+            "inputs of each chart that has this EA, since a chart keeps its own."
+        )
     if not native:
         if not _points_at(follows, loaded):
             steps.append(f"Make this version the one that the EA follows: barsmith models promote {version}")
@@ -110,7 +123,7 @@ def install(
             steps.append(
                 f"The EA does not encrypt: it refuses {host} until its inputs say that the network does."
             )
-    steps.append(f"Drag Barsmith > {name} onto a {card.symbol.name} chart and turn on Algo Trading.")
+    steps.append(f"Drag Barsmith > {folder.name} onto a {card.symbol.name} chart and turn on Algo Trading.")
     steps.append(
         "Start on a demo account. On a real one the EA only logs until 'Trade on a real account' is true."
     )
@@ -120,6 +133,7 @@ def install(
         follows,
         clock.name,
         strategy.magic,
+        strategy.describe(card.symbol),
         cautions(version),
         tuple(steps),
     )
@@ -162,6 +176,23 @@ def _mql5_folder(terminal: Path) -> Path:
             f"{terminal} has no MQL5 folder: give the one that MetaTrader's File > Open Data Folder shows."
         )
     return root
+
+
+def _expert_folder(root: Path, name: str) -> Path:
+    """That of an earlier install, in whatever letter case: Windows takes both for one."""
+    alike = sorted(
+        folder.name for folder in (root / EXPERTS).glob("*/") if folder.name.lower() == name.lower()
+    )
+    return EXPERTS / (alike[0] if alike and name not in alike else name)
+
+
+def _installed_magic(folder: Path) -> int | None:
+    """Another magic number would leave the EA's open positions with nobody to manage them."""
+    if not (folder / "Settings.mqh").exists():
+        return None
+    content = read_file(folder / "Settings.mqh").replace(b"\0", b"")  # MetaEditor may have saved it as UTF-16
+    found = re.search(rb"#define\s+DEFAULT_MAGIC\s+(\d+)", content)
+    return int(found[1]) if found else None
 
 
 def _points_at(reference: str, model: Model) -> bool:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from barsmith.errors import CorruptError, InputError
 from barsmith.metatrader.terminal import Terminal
-from barsmith.storage import home, read_versioned, sha256, write_atomically
+from barsmith.storage import home, read_file, read_versioned, sha256, write_atomically
 
 MEMORY_FORMAT = 1
 
@@ -70,7 +70,7 @@ def recalled(terminal: Terminal, magic: int) -> Iterator[Memory]:
 
 
 def _read(path: Path) -> Memory:
-    stored = read_versioned(path.read_bytes(), MEMORY_FORMAT, str(path)) if path.exists() else {}
+    stored = read_versioned(read_file(path), MEMORY_FORMAT, str(path)) if path.exists() else {}
     try:
         return Memory.model_validate(stored | {"path": path})
     except ValidationError:

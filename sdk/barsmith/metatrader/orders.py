@@ -8,16 +8,18 @@ from typing import Any
 
 from barsmith.metatrader.memory import Awaited, Memory
 from barsmith.metatrader.terminal import SIGNS, Terminal, furthest
-from barsmith.sim.orders import BUY, SELL, TINY
+from barsmith.sim.orders import BUY, SELL, TINY, net_lots
 
 SETTLE_SECONDS, MOST_ORDERS_A_PASS, QUICK_RETRIES = 60, 200, 3
+HEDGE_PROHIBITED = 10046
 DEVIATION = 10  # points
 FILLS_OR_KILLS, FILLS_IN_PART = 1, 2  # the symbol's mask, for which the package has no names
 
 
 class Outcome(Enum):
     DONE = auto()
-    PRICE_MOVED = auto()
+    RETRY = auto()
+    """At once: the price or the goal has moved."""
     NOT_NOW = auto()
     REFUSED = auto()
     UNKNOWN = auto()
@@ -26,7 +28,7 @@ class Outcome(Enum):
 
 OUTCOMES = (
     dict.fromkeys([10008, 10009, 10010], Outcome.DONE)
-    | dict.fromkeys([10004, 10015, 10020, 10021], Outcome.PRICE_MOVED)
+    | dict.fromkeys([10004, 10015, 10020, 10021], Outcome.RETRY)
     | dict.fromkeys([10006, 10018, 10024, 10025, 10026, 10027, 10029], Outcome.NOT_NOW)
     | dict.fromkeys([10013, 10014, 10016, 10017, 10019, 10030, *range(10032, 10047)], Outcome.REFUSED)
 )
@@ -40,6 +42,11 @@ class Orders:
     now: Callable[[], int]
     spread_allows: Callable[[], bool]
     say: Callable[[str], None]
+    hedge_refused: bool = False
+
+    def netted(self) -> bool:
+        """Whether only one side can be held. The package cannot tell if a hedging account forbids both."""
+        return self.hedge_refused or not self.terminal.hedging()
 
     def settled(self) -> bool:
         """Positions lag behind the broker's answer, and an order that timed out may still be filled."""
@@ -56,15 +63,15 @@ class Orders:
 
     def reach_goals(self) -> bool:
         """False if something is left to try later."""
-        requotes = 0
+        retries = 0
         for _ in range(MOST_ORDERS_A_PASS):
             if not self.settled():
                 break
             outcome = next(self._steps(), None)
             if outcome is None:
                 return True
-            requotes += outcome == Outcome.PRICE_MOVED
-            if outcome not in (Outcome.DONE, Outcome.PRICE_MOVED) or requotes > QUICK_RETRIES:
+            retries += outcome == Outcome.RETRY
+            if outcome not in (Outcome.DONE, Outcome.RETRY) or retries > QUICK_RETRIES:
                 break
         return False
 
@@ -98,7 +105,7 @@ class Orders:
             )
             if differs and (unprotected or not only_missing_stops):
                 request = {"action": self.terminal.mt5.TRADE_ACTION_SLTP, "position": position.ticket}
-                outcome, _ = self._send(
+                outcome, *_ = self._send(
                     request | {"tp": take, "sl": stop}, f"Set the levels of #{position.ticket}"
                 )
                 doomed = unprotected and outcome == Outcome.REFUSED
@@ -107,7 +114,7 @@ class Orders:
     def _open_shortfall(self, side: int) -> Iterator[Outcome]:
         goal = self.memory.goals[side]
         lots = self._tradable(min(goal.to_open, goal.lots - self._lots(side)))
-        if not lots or (not self.terminal.hedging() and self._lots(1 - side)):
+        if not lots or (self.netted() and self._lots(1 - side)):
             return
         if self.now() > self.memory.deadline:
             self.say(f"Gave up opening {lots:g} lots: the deadline has passed.")
@@ -142,29 +149,39 @@ class Orders:
         self._await(side, held + direction * lots)
 
         what = f"{'Close' if closing else 'Open'} {lots:g} {'long' if side == BUY else 'short'}"
-        outcome, filled = self._send(request, what)
+        outcome, code, filled = self._send(request, what)
         unfilled = 0.0 if outcome in (Outcome.DONE, Outcome.UNKNOWN) else lots
         if outcome == Outcome.DONE and filled and request["type_filling"] == mt5.ORDER_FILLING_IOC:
             unfilled = max(lots - filled, 0.0)  # only this mode cancels the rest
         if closing is None and outcome != Outcome.REFUSED:
             goal.to_open = unfilled
+        if closing is None and code == HEDGE_PROHIBITED:
+            self._net_goals(side, lots)
+            outcome = Outcome.RETRY
         self._await(side, held + direction * (lots - unfilled), SETTLE_SECONDS if unfilled < lots else 0)
         return outcome
+
+    def _net_goals(self, side: int, refused: float) -> None:
+        """The broker refused to open these lots against an opposite position: aim for the difference."""
+        self.hedge_refused, (buy, sell) = True, self.memory.goals
+        if buy.lots and sell.lots:
+            self.memory.goals[side].to_open = refused
+        buy.lots, sell.lots = (round(lots, 8) for lots in net_lots(buy.lots, sell.lots))
 
     def _await(self, side: int, lots: float, seconds: int = SETTLE_SECONDS) -> None:
         self.memory.awaited = Awaited(side=side, lots=lots, until=self.now() + seconds)
         self.memory.save()
 
-    def _send(self, request: dict[str, Any], what: str) -> tuple[Outcome, float]:
-        """The outcome, and the lots that the broker confirmed."""
+    def _send(self, request: dict[str, Any], what: str) -> tuple[Outcome, int, float]:
+        """The outcome, the broker's code, and the lots that it confirmed."""
         result = self.terminal.mt5.order_send(request | {"symbol": self.terminal.symbol, "magic": self.magic})
         if result is None:
             self.say(f"{what}: no answer from the terminal ({self.terminal.mt5.last_error()[1]}).")
-            return Outcome.UNKNOWN, 0.0
+            return Outcome.UNKNOWN, 0, 0.0
         outcome = OUTCOMES.get(result.retcode, Outcome.UNKNOWN)
         done = outcome == Outcome.DONE
         self.say(f"{what}: {'done' if done else f'the broker answered {result.retcode} {result.comment}'}.")
-        return outcome, result.volume
+        return outcome, result.retcode, result.volume
 
     def _filling(self) -> int:
         mt5, info = self.terminal.mt5, self.terminal.specification()

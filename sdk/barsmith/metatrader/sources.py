@@ -1,23 +1,33 @@
 """Where the bridge's decisions come from: a server, or a model in this process."""
 
+from pathlib import Path
 from typing import Protocol
 
 from barsmith.artifact.halts import Halt, halt_of
 from barsmith.artifact.manifest import Card
-from barsmith.artifact.model import load
+from barsmith.artifact.model import Model, load
 from barsmith.artifact.registry import Registry, Version
 from barsmith.client import Client, Decision, Question
+from barsmith.decide.halted import any_card
 from barsmith.decide.local import decide
+from barsmith.errors import BarsmithError
 
 
 class Source(Protocol):
     reference: str
 
     @property
+    def name(self) -> str:
+        """As it is stored, whatever letter case the reference has."""
+
+    @property
     def version(self) -> Version | None:
         """In this machine's registry, if it is there."""
 
-    def describe(self) -> tuple[Card, Halt]:
+    def halt(self) -> Halt:
+        """It is known even if the version is damaged or missing."""
+
+    def card(self) -> Card:
         """Of the version that the reference points at now."""
 
     def decide(self, question: Question) -> Decision: ...
@@ -29,9 +39,15 @@ class Served:
     def __init__(self, reference: str, client: Client) -> None:
         self.reference, self._client = reference, client
 
-    def describe(self) -> tuple[Card, Halt]:
-        info = self._client.models(self.reference)[0]
-        return info.card, info.halt
+    @property
+    def name(self) -> str:
+        return self._client.models(self.reference)[0].name
+
+    def halt(self) -> Halt:
+        return self._client.halt(self.reference)
+
+    def card(self) -> Card:
+        return self._client.models(self.reference)[0].card
 
     def decide(self, question: Question) -> Decision:
         return self._client.decide_many([question])[0]
@@ -41,20 +57,33 @@ class Local:
     """It follows an alias. A bare name keeps its version, since a new one never goes live by itself."""
 
     def __init__(self, reference: str) -> None:
-        self._model = load(reference)
-        version = self._model.version
-        self.reference = str(version) if version and "@" not in reference else reference
+        self._is_file = reference.lower().endswith(".onnx")
+        self._model = load(reference) if self._is_file else None
+        self.reference = (
+            reference if self._is_file or "@" in reference else str(Registry().resolve(reference))
+        )
+        name, _, self._tag = self.reference.partition("@")
+        self.name = Path(reference).resolve().name if self._is_file else Registry().stored_name(name)
 
     @property
     def version(self) -> Version | None:
-        return self._model.version
+        return self._model.version if self._model else None
 
-    def describe(self) -> tuple[Card, Halt]:
-        if self._model.version is None:
-            return self._model.card, Halt.NONE
-        if (version := Registry().resolve(self.reference)) != self._model.version:
-            self._model = load(version)
-        return self._model.card, halt_of(version.name)
+    def halt(self) -> Halt:
+        return Halt.NONE if self._is_file else halt_of(self.name)
+
+    def card(self) -> Card:
+        try:
+            return self._current().card
+        except BarsmithError:
+            if self.halt() and (card := any_card(self.name, self._tag, Registry())):
+                return card  # so that a bridge can start, and obey the halt
+            raise
 
     def decide(self, question: Question) -> Decision:
-        return decide(self._model, question)
+        return decide(self._current(), question)
+
+    def _current(self) -> Model:
+        if self._model is None or (not self._is_file and Registry().resolve(self.reference) != self.version):
+            self._model = load(self.reference)
+        return self._model

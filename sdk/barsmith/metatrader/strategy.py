@@ -33,6 +33,16 @@ class Strategy(Config):
         stated = self.guards.max_spread
         return Costs(symbol, self.guards).rollover_spread if stated is None else stated
 
+    def describe(self, symbol: Symbol) -> str:
+        """The guards, in the words of the EA's log."""
+        guards = self.guards
+        lots = f"{guards.max_lots:g}" if guards.max_lots else "the broker's"
+        return (
+            f"Guards: max lots {lots}, max spread {self.max_spread(symbol):g}, "
+            f"daily loss {guards.daily_loss:g}%, min support {guards.min_support:g}, "
+            f"deadline {self.deadline} s."
+        )
+
 
 def cautions(version: Version | None) -> tuple[str, ...]:
     """What to know before this model trades. `version` is None unless it is in this machine's registry."""

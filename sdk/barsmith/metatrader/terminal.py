@@ -1,6 +1,7 @@
 """One symbol in a running terminal, read through the MetaTrader5 package as the EA reads it in MQL5."""
 
 import importlib
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +19,11 @@ SIGNS = (1.0, -1.0)  # of the buy side and the sell side, which the terminal als
 
 
 class TerminalError(BarsmithError):
-    """The terminal gave no answer."""
+    """The terminal is not ready."""
+
+
+class NoAnswerError(TerminalError):
+    """The terminal gave no answer, as after it has restarted."""
 
 
 class Holding(NamedTuple):
@@ -44,17 +49,22 @@ def furthest(sign: float, levels: list[float]) -> float:
 
 
 class Terminal:
-    def __init__(self, package: Any, symbol: str) -> None:
-        self.mt5, self.symbol = package, symbol
+    def __init__(self, package: Any, symbol: str, program: Path | None = None) -> None:
+        self.mt5, self.symbol, self._program = package, symbol, program
         if not package.symbol_select(symbol, True):
             raise InputError(f"The broker has no symbol {symbol!r}: spell it as Market Watch does.")
+
+    def reconnect(self) -> bool:
+        """The package stays deaf to a terminal that has restarted or updated, until it is started again."""
+        self.mt5.shutdown()
+        return _initialize(self.mt5, self._program) and bool(self.mt5.symbol_select(self.symbol, True))
 
     def ask(self, function: str, *arguments: Any, **keywords: Any) -> Any:
         """The package answers None for a failure, which must never pass for "no positions"."""
         call = getattr(self.mt5, function)
         answer = call(*arguments, **keywords) if keywords else call(*arguments)
         if answer is None:
-            raise TerminalError(f"The terminal did not answer {function}: {self.mt5.last_error()[1]}.")
+            raise NoAnswerError(f"The terminal did not answer {function}: {self.mt5.last_error()[1]}.")
         return answer
 
     def account(self) -> Any:
@@ -104,12 +114,24 @@ class Terminal:
             furthest(SIGNS[side], [one.sl for one in held]),
         )
 
+    def point_value(self) -> float:
+        """The money that one lot loses for each point, or 0 while that is unknown.
+
+        Some brokers state a wrong tick value. Profit is rounded to cents, so this asks about a large loss.
+        """
+        info, bid = self.specification(), self.tick().bid
+        if not (info.point > 0 and info.volume_max > 0 and bid > 0):
+            return 0.0
+        step, lots = max(info.trade_tick_size, info.point), info.volume_max
+        move = (math.floor(bid / 10 / step) + 1) * step
+        profit = self.mt5.order_calc_profit(self.mt5.ORDER_TYPE_BUY, self.symbol, lots, bid + move, bid)
+        return float(max(-(profit or 0.0) / lots / move * info.point, 0.0))
+
     def limits(self, max_lots: float | None) -> list[float]:
         """In the order of `LIMIT_COLUMNS`."""
-        info = self.specification()
-        if not (info.point and info.trade_tick_size and info.trade_tick_value):
+        info, tick_value = self.specification(), self.point_value()
+        if not tick_value:
             raise TerminalError("Waiting for the terminal to load the symbol's specification.")
-        tick_value = info.trade_tick_value * info.point / info.trade_tick_size
         most = furthest(-1, [info.volume_max, info.volume_limit, max_lots or 0.0])
         return [info.point, tick_value, info.volume_min, most, info.volume_step, info.trade_stops_level]
 
@@ -125,6 +147,10 @@ class Terminal:
         return False
 
 
+def _initialize(package: Any, program: Path | None) -> bool:
+    return bool(package.initialize(*([str(program)] if program else [])))
+
+
 @contextmanager
 def connect(symbol: str, program: Path | None = None) -> Iterator[Terminal]:
     """`program` is terminal64.exe, where there are several. The terminal keeps its own login."""
@@ -132,11 +158,11 @@ def connect(symbol: str, program: Path | None = None) -> Iterator[Terminal]:
         package = importlib.import_module("MetaTrader5")
     except ImportError:
         raise InputError("This needs Windows and the MetaTrader5 package: pip install MetaTrader5") from None
-    if not package.initialize(*([str(program)] if program else [])):
+    if not _initialize(package, program):
         raise TerminalError(
             f"Cannot reach MetaTrader; is it running and logged in? {package.last_error()[1]}."
         )
     try:
-        yield Terminal(package, symbol)
+        yield Terminal(package, symbol, program)
     finally:
         package.shutdown()

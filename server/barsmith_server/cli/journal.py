@@ -58,13 +58,13 @@ def replay(decision: str, model: str | None, as_json: bool) -> None:
     import numpy as np
 
     from barsmith.artifact.model import load
-    from barsmith.decide.local import decide
+    from barsmith.decide import local
     from barsmith.signature import ACCOUNT_COLUMNS, ORDER_COLUMNS
     from barsmith_server.journal import find
 
     entry = find(home(), decision)
     then = entry.decision
-    now = decide(load(model or _version(entry)), entry.question._replace(with_extras=True), then.halt)
+    now = local.replay(load(model or _version(entry)), entry.question, then, entry.time)
     same = bool(np.allclose(now.orders, then.orders, rtol=1e-5, atol=0))
     accounts = np.frombuffer(entry.question.accounts, "<f8").reshape(-1, len(ACCOUNT_COLUMNS))
     account = dict(zip(ACCOUNT_COLUMNS, accounts[0].tolist(), strict=True))

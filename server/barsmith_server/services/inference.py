@@ -30,11 +30,11 @@ def input_tensors(bars: int) -> Tensors:
     }
 
 
-def output_tensors(card: Card) -> Tensors:
+def output_tensors(extras: int) -> Tensors:
     return {
         "orders": ("FP64", (-1, len(ORDER_COLUMNS))),
         "support": ("FP64", (-1,)),
-        "extras": ("FP64", (-1, len(card.extras))),
+        "extras": ("FP64", (-1, extras)),
         "hold": ("BOOL", (-1,)),
     }
 
@@ -66,7 +66,7 @@ class Inference:
                 {"name": name, "datatype": datatype, "shape": shape}
                 for name, (datatype, shape) in tensors.items()
             ]
-            for tensors in (input_tensors(served.card.window), output_tensors(served.card))
+            for tensors in (input_tensors(served.card.window), output_tensors(len(served.card.extras)))
         )
         return inference.ModelMetadataResponse(
             name=served.version.name,
@@ -79,13 +79,14 @@ class Inference:
 
     def ModelInfer(self, request: Any) -> Any:
         model = _reference(request.model_name, request.model_version)
-        card, inputs = self._engine.shelf.get(model).card, _inputs(request)
-        offered = output_tensors(card)
+        market, inputs = self._market_of(model), _inputs(request)
+        offered = output_tensors(extras=-1)
         wanted = [output.name for output in request.outputs] or list(offered)
         if not set(wanted) <= offered.keys() or len(wanted) > len(offered):
             raise InputError(f"The outputs are {', '.join(offered)}.")
-        fields: dict[str, Any] = _market(card) | {"label": ""}
+        fields: dict[str, Any] = market | {"label": ""}
         fields |= {key: request.parameters[key].string_param for key in fields if key in request.parameters}
+        fields["history"] = "history" in request.parameters and request.parameters["history"].bool_param
 
         batch, rows = v1.Batch(), []
         for window in np.unique(inputs.window):
@@ -105,6 +106,9 @@ class Inference:
             model_name=first.name, model_version=str(first.version), id=request.id
         )
         response.parameters["halt"].string_param = first.halt.name.lower()
+        response.parameters["blocked"].string_param = next(
+            (one.blocked for one in decisions if one.blocked), ""
+        )
         for name in wanted:
             datatype, values = offered[name][0], found[name]
             tensor = response.outputs.add(name=name, datatype=datatype, shape=values.shape)
@@ -113,6 +117,12 @@ class Inference:
             else:
                 _contents(tensor).extend(values.ravel().tolist())
         return response
+
+    def _market_of(self, model: str) -> dict[str, str]:
+        try:
+            return _market(self._engine.shelf.get(model).card)
+        except BarsmithError:  # the decision is then the same refusal, or a halt
+            return dict.fromkeys(("symbol", "timeframe", "clock"), "")
 
 
 def _reference(name: str, tag: str) -> str:

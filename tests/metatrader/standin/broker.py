@@ -29,7 +29,10 @@ def result(name, volume=0.0):
 
 
 class Broker:
-    """It trades `market`'s bars at the costs that the market states. `faults` answer the next requests."""
+    """It trades `market`'s bars at the costs that the market states. `faults` answer the next requests.
+
+    Like some real brokers, it states a tenth of the true tick value.
+    """
 
     def __init__(self, market, *, tester=False, **symbol):
         vars(self).update({name: value for values in ENUMS.values() for name, value in values.items()})
@@ -67,6 +70,8 @@ class Broker:
             True,
             100_000,
         )
+        self.hedge_allowed = self.says_hedge_allowed = self.calculates = True
+        self.point_by_point, self.onnx_flags = False, {2: "ONNX_NO_CONVERSION", 64: "ONNX_USE_CPU_ONLY"}
         self.positions, self.orders, self.deals, self.requests = [], [], [], []
         self.faults, self.later, self.open_files, self._ticks = [], [], set(), []
         self.bar, self.now, self.session_delay = market.first - 1, int(bars.times[market.first - 1]), 0
@@ -111,8 +116,19 @@ class Broker:
         for third, name in enumerate(("high", "low", "close") if selling else ("low", "high", "close"), 1):
             self.now = max(self.now, int(bar["time"]) + third * self.market.bars.timeframe // 3 - 1)
             self._arrive()
+            if self.point_by_point and third == 1:
+                self._walk_to(bar[name], robot)
             self.quote(bar[name], self.spreads[1][self.bar], gap=False)
             if robot and not self.tester:
+                robot.tick()
+
+    def _walk_to(self, bid, robot):
+        start, points = self.bid, round((bid - self.bid) / self.symbol.point)
+        for step in range(abs(points)):
+            if self.positions:
+                self.quote(
+                    start + np.sign(points) * step * self.symbol.point, self.spreads[1][self.bar], gap=False
+                )
                 robot.tick()
 
     def play(self, robot, bars=None):
@@ -151,7 +167,7 @@ class Broker:
             position.profit, position.volume = float(gain), float(position.lots)
             equity += gain + position.swap
         self.account.equity = float(equity)
-        size = self.symbol.trade_tick_size * self.symbol.trade_contract_size
+        size = self.symbol.trade_tick_size * self.symbol.trade_contract_size / 10
         self.symbol.trade_tick_value = size if self.symbol.currency_profit == "USD" else size / self.bid
 
     def _book(self, position, entry, lots, price, magic, reason, money):
@@ -223,6 +239,10 @@ class Broker:
             return "INVALID_VOLUME"
         if position:
             return "INVALID" if lots > position.lots or order.type == position.type else None
+        if not self.hedge_allowed and any(
+            one.type != order.type for one in self.positions_get(symbol=symbol.name)
+        ):
+            return "HEDGE_PROHIBITED"
         if not self._levels_allowed(order.type, order.sl, order.tp):
             return "INVALID_STOPS"
         held = sum(one.volume for one in self.positions if one.type == order.type)
@@ -300,7 +320,45 @@ class Broker:
         )
         return round(worth / self.market.terms.leverage, 2)
 
+    def order_calc_profit(self, side, symbol, volume, opened, closed):
+        if not (self.calculates and self.symbol.volume_min <= volume <= self.symbol.volume_max):
+            return None
+        return float(
+            self._money((exact(closed) - exact(opened)) * (-1 if side else 1), exact(volume), closed)
+        )
+
     def order_send(self, request, /):
         self.requests.append(request)
         fault = self.faults.pop(0) if self.faults else None
         return result(fault) if isinstance(fault, str) else (fault or Broker.execute)(self, request)
+
+
+class Package:
+    """The MetaTrader5 package. Once its terminal has restarted, it answers None until it is started again."""
+
+    def __init__(self, broker):
+        self._broker, self._link, self.running, self.selected, self.starts = broker, "open", True, True, 0
+
+    def lose_terminal(self):
+        self._link, self.running, self.selected = "broken", False, False
+
+    def shutdown(self):
+        self._link = "closed"
+
+    def initialize(self):
+        self.starts += 1
+        if self._link == "closed" and self.running:
+            self._link = "open"
+        return self._link == "open"
+
+    def symbol_select(self, symbol, enable):
+        self.selected = self._link == "open" and self._broker.symbol_select(symbol, enable)
+        return self.selected
+
+    def last_error(self):
+        return -10001, "IPC send failed"
+
+    def __getattr__(self, name):
+        found = getattr(self._broker, name)
+        deaf = self._link != "open" or (name.startswith("symbol_info") and not self.selected)
+        return (lambda *_, **__: None) if deaf and callable(found) else found

@@ -19,6 +19,7 @@ ENUMS = {
         "SYMBOL_SWAP_MODE_",
         "DISABLED POINTS CURRENCY_SYMBOL CURRENCY_MARGIN CURRENCY_DEPOSIT INTEREST_CURRENT INTEREST_OPEN",
     ),
+    "ENUM_ONNX_FLAGS": {"ONNX_NO_CONVERSION": 2},  # later builds have more, which older ones cannot compile
     "ENUM_FILE_POSITION": {"SEEK_FROM_START": 0},
     "ENUM_INIT_RETCODE": {"INIT_SUCCEEDED": 0, "INIT_PARAMETERS_INCORRECT": 32767},
 }
@@ -39,12 +40,12 @@ NUMBERS |= {
     "COPY_TICKS_INFO": 1,
     "ERR_FUNCTION_NOT_ALLOWED": 4014,
 }
-NUMBERS |= {"INVALID_HANDLE": -1, "WHOLE_ARRAY": -1, "ONNX_NO_CONVERSION": 2}
+NUMBERS |= {"INVALID_HANDLE": -1, "WHOLE_ARRAY": -1}
 
 # Each property belongs to the function of one type. Without its prefix, it is the Python package's attribute.
 PROPERTIES = {
     "ACCOUNT_INFO_DOUBLE": "EQUITY",
-    "ACCOUNT_INFO_INTEGER": "LOGIN TRADE_MODE MARGIN_MODE",
+    "ACCOUNT_INFO_INTEGER": "LOGIN TRADE_MODE MARGIN_MODE HEDGE_ALLOWED",
     "ACCOUNT_INFO_STRING": "SERVER",
     "DEAL_PROPERTY_INTEGER": "ENTRY MAGIC",
     "MQL_INFO_INTEGER": "TESTER",
@@ -66,7 +67,7 @@ def as_cpp():
     def listed(values):
         return ", ".join(f"{name} = {value}" for name, value in values.items())
 
-    lines = [f"enum {name} {{ {listed(values)} }};" for name, values in ENUMS.items()]
+    lines = [f"enum {name} : int {{ {listed(values)} }};" for name, values in ENUMS.items()]
     lines.append(f"constexpr int {listed(NUMBERS)};")
     for kind, names in PROPERTIES.items():
         values = {f"{kind.partition('_')[0]}_{name}": f'{{"{name.lower()}"}}' for name in names.split()}

@@ -71,6 +71,7 @@ template <class T> void ZeroMemory(T &value) { value = T(); }
 
 inline double MathAbs(double value) { return std::fabs(value); }
 inline double MathFloor(double value) { return std::floor(value); }
+inline double MathSqrt(double value) { return std::sqrt(value); }
 inline double MathMax(double one, double other) { return std::fmax(one, other); }
 inline double MathMin(double one, double other) { return std::fmin(one, other); }
 inline bool MathIsValidNumber(double value) { return std::isfinite(value); }

@@ -141,6 +141,9 @@ class Program:
     def EnumToString(self, period):
         return PERIODS[period]
 
+    def onnx_flag(self, value):
+        return self.broker.onnx_flags.get(value, f"ENUM_ONNX_FLAGS::{value}")
+
     def PeriodSeconds(self, period):
         return {"PERIOD_H1": 3600, "PERIOD_D1": 86400}[PERIODS[period]]
 
@@ -166,6 +169,8 @@ class Program:
         return self.broker.symbol.point
 
     def get(self, owner, name):
+        if name == "hedge_allowed":  # the Python package has no such field
+            return self.broker.says_hedge_allowed
         return getattr(self.broker.account_info() if owner == "account" else getattr(self, owner), name)
 
     def symbol(self, symbol, name):
@@ -226,6 +231,10 @@ class Program:
     def OrderCalcMargin(self, *arguments):
         return self.broker.order_calc_margin(*arguments)
 
+    def OrderCalcProfit(self, *arguments):
+        profit = self.broker.order_calc_profit(*arguments)
+        return profit is not None, profit or 0.0
+
     def OrderSend(self, *fields):
         result = self.broker.order_send(dict(zip(REQUEST.split(), fields, strict=True)))
         return result.retcode, float(result.volume), result.comment
@@ -276,6 +285,7 @@ class Program:
         self._path(name).unlink()
 
     def OnnxCreateFromBuffer(self, content, flags):
+        self.onnx_flags = flags
         handle = next(COPIES) + 1
         self._models[handle] = open_session(content), {}
         return handle

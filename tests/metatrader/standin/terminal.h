@@ -89,6 +89,7 @@ template <class... T> string StringFormat(string format, T... values) ASK(format
 inline string DoubleToString(double value, int digits) ASK(value, digits)
 inline string TimeToString(datetime value, int mode = TIME_DATE | TIME_MINUTES) ASK(value, mode)
 inline string EnumToString(ENUM_TIMEFRAMES value) ASK(value)
+inline string EnumToString(ENUM_ONNX_FLAGS value) { return ask("onnx_flag", value); }
 inline void StringToUpper(string &text) { text = ask("method", text, "upper").operator string(); }
 inline void StringTrimLeft(string &text) { text = ask("method", text, "lstrip").operator string(); }
 inline void StringTrimRight(string &text) { text = ask("method", text, "rstrip").operator string(); }
@@ -147,6 +148,11 @@ inline ulong HistoryDealGetTicket(int index) ASK(index)
 inline long HistoryDealGetInteger(ulong ticket, ENUM_DEAL_PROPERTY_INTEGER property) ASK(ticket, property.name)
 inline bool OrderCalcMargin(ENUM_ORDER_TYPE action, string symbol, double volume, double price, double &margin) {
     return margin = ask("OrderCalcMargin", action, symbol, volume, price), true;
+}
+inline bool OrderCalcProfit(ENUM_ORDER_TYPE action, string symbol, double volume, double open, double close,
+                            double &profit) {
+    Value answered = ask("OrderCalcProfit", action, symbol, volume, open, close);
+    return profit = answered.real, answered.whole;
 }
 inline bool OrderSend(MqlTradeRequest &r, MqlTradeResult &result) {
     Value answered = ask("OrderSend", r.action, r.magic, r.deviation, r.position, r.symbol, r.comment, r.volume,

@@ -19,6 +19,14 @@ bool Trouble(const string text) {
     return false;
 }
 
+// For what the user must see.
+void Announce(const string text) {
+    if (Testing())
+        Print(text);
+    else
+        Alert("Barsmith: " + text);
+}
+
 string Lots(const double lots) {
     return StringFormat("%g", NormalizeDouble(lots, 8));
 }

@@ -27,11 +27,8 @@ bool MustHold(const long bar) {
     return since_it_began < ROLLOVER_BEFORE + ROLLOVER_AFTER && PeriodSeconds(MODEL_PERIOD) < SECONDS_A_DAY;
 }
 
-// TimeCurrent stands still between ticks, and TimeTradeServer follows this computer's clock.
 long Now() {
-    long ticked = (long)TimeCurrent();
-    long counted = (long)TimeTradeServer();
-    return ticked > counted ? ticked : counted;
+    return BarsmithNow();
 }
 
 bool Testing() {

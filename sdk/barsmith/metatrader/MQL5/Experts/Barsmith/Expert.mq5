@@ -15,7 +15,7 @@ input bool TradeRealMoney = false;  // Trade on a real account (false: only log)
 input long Magic = DEFAULT_MAGIC;  // Magic number, this strategy's alone
 input string BrokerSymbol = "";  // The broker's name for the symbol, if unlike the model's
 input uint Deviation = 10;  // Largest price change accepted, in points
-input group "Guards"
+input group "Guards (the installed ones hold where they are tighter)"
 input double MaxLots = DEFAULT_MAX_LOTS;  // Largest position on one side (0: the broker's)
 input double MaxSpread = DEFAULT_MAX_SPREAD;  // Open nothing above this spread, in the model's points
 input double DailyLoss = DEFAULT_DAILY_LOSS;  // Percent of equity lost that ends the day
@@ -31,8 +31,9 @@ input string Token = "";  // The server's token
 input string AccountLabel = "";  // Name in the server's journal (empty: the login)
 input uint TimeoutMs = 3000;  // Longest wait for the server, in milliseconds
 
-#include "Chart.mqh"
 #include "Clock.mqh"
+#include "Chart.mqh"
+#include "Guards.mqh"
 #include "Memory.mqh"
 #include "Orders.mqh"
 #include "Goals.mqh"
@@ -98,21 +99,24 @@ bool Decide() {
 // False if something is left to try again.
 bool Advance(const long bar) {
     bool connected = Testing() || TerminalInfoInteger(TERMINAL_CONNECTED) != 0;
-    if (bar == 0 || !connected || AccountInfoDouble(ACCOUNT_EQUITY) <= 0)
-        return Trouble("Waiting for the broker, and for an account with money in it.");
+    if (bar == 0 || !connected)
+        return Trouble("Waiting for the broker.");
     if (!Recall(Magic))
         return Trouble("Another chart already trades this symbol with this magic number.");
+    WatchDailyLoss(bar);
     if (!Settled())
         return Trouble("Waiting to learn what became of the last order.");
     if (SomeoneElseHolds())
         return Trouble("Not trading: someone else holds this symbol on this netting account.");
     if (Now() >= bar + PeriodSeconds(MODEL_PERIOD) + LONGEST_PAUSE && MODEL_PERIOD != PERIOD_MN1) {
         Report("Waiting for the market to open.");
-        return Describe();
+        return memory.stopped != 0 || Describe();
     }
-    if (bar > memory.bar)
+    bool funded = AccountInfoDouble(ACCOUNT_EQUITY) != 0 || Trouble("Waiting for an account with money in it.");
+    if (funded && bar > memory.bar)
         BeginBar(bar);
-    bool answered = Describe() && (memory.stage != STAGE_DECIDING || Decide());
+    // After the daily loss, closing must not wait for the server.
+    bool answered = memory.stopped != 0 || (Describe() && (!funded || memory.stage != STAGE_DECIDING || Decide()));
     if (!OnlyLogging())
         return ReachGoals() && answered;
     if (memory.stage == STAGE_TRADING) {
@@ -124,10 +128,10 @@ bool Advance(const long bar) {
 
 void Work() {
     long bar = (long)iTime(_Symbol, MODEL_PERIOD, 0);
-    if (bar == seen_bar && Now() < next_work)
-        return;
-    if (bar != seen_bar)
+    if (bar != seen_bar || JustReachedDailyLoss(bar))
         retry_pause = 1;
+    else if (Now() < next_work)
+        return;
     seen_bar = bar;
     problem = "";
     bool finished = Advance(bar);
@@ -145,14 +149,13 @@ int OnInit() {
     Forget();
     seen_bar = 0;
     next_work = 0;
+    hedge_refused = false;
     string error = "";
     if (!Start(error)) {
-        if (Testing())
-            Print(error);
-        else
-            Alert("Barsmith: " + error);
+        Announce(error);
         return INIT_PARAMETERS_INCORRECT;
     }
+    LogGuards();
     if (!Testing())
         EventSetTimer(1);  // retries and halts must not wait for a tick
     return INIT_SUCCEEDED;

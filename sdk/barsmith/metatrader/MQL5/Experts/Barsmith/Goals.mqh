@@ -1,4 +1,4 @@
-// From a decision to this bar's goals, under the guards. It mirrors `_trade` in barsmith/sim/steps.py.
+// From a decision to this bar's goals, under the guards. It mirrors `plan_bar` in barsmith/sim/orders.py.
 
 void AimForFlat(const string why) {
     for (int side = SIDE_BUY; side <= SIDE_SELL; side++)
@@ -12,31 +12,45 @@ void Rest(const string why) {
     Report(why);
 }
 
+#define DAY_ENDED "The daily loss limit is reached: flat until the next trading day."
+
+// An equity of exactly 0 is an account that the terminal has not loaded yet.
+bool JustReachedDailyLoss(const long bar) {
+    double equity = AccountInfoDouble(ACCOUNT_EQUITY);
+    return memory.stopped == 0 && equity != 0 && equity <= memory.day_equity * (1 - MostDailyLoss() / 100) &&
+           memory.day == TradingDay(bar);
+}
+
+void WatchDailyLoss(const long bar) {
+    if (!JustReachedDailyLoss(bar))
+        return;
+    memory.stopped = 1;
+    AimForFlat(DAY_ENDED);
+    Remember();
+}
+
 // What needs no model, and so works while the server is down.
 void BeginBar(const long bar) {
-    double equity = AccountInfoDouble(ACCOUNT_EQUITY);
     if (memory.day != TradingDay(bar)) {
         memory.day = TradingDay(bar);
-        memory.day_equity = equity;
-        memory.stopped = 0;
+        memory.day_equity = AccountInfoDouble(ACCOUNT_EQUITY);
+        memory.stopped = memory.day_equity < 0 ? 1 : 0;
     }
     int half_bar = PeriodSeconds(MODEL_PERIOD) / 2;
     memory.bar = bar;
-    memory.deadline = FirstTick(bar) + (DeadlineSeconds < half_bar ? DeadlineSeconds : half_bar);
+    memory.deadline = FirstTick(bar) + (MostDelay() < half_bar ? MostDelay() : half_bar);
     memory.stage = STAGE_DECIDING;
-    if (MustHold(bar))
+    if (memory.stopped != 0)
+        AimForFlat(DAY_ENDED);
+    else if (MustHold(bar))
         Rest("Holding through the daily rollover.");
-    else if (memory.stopped != 0 || equity <= memory.day_equity * (1 - DailyLoss / 100)) {
-        memory.stopped = 1;
-        AimForFlat("The daily loss limit is reached: flat until the next trading day.");
-    }
     Remember();
 }
 
 void Obey(const int halt) {
     if (halt == HALT_FLATTEN)
         AimForFlat("The model is halted: closing its positions.");
-    else if (halt != HALT_NONE && memory.stopped == 0)
+    else if (halt != HALT_NONE)
         Rest("The model is halted: positions and stops are kept.");
 }
 
@@ -48,9 +62,9 @@ string Objection(const BarsmithDecision &decision, const MqlTick &tick) {
         return "the bar is stale";
     if (!SpreadAllows(tick))
         return "the spread is too wide";
-    if (decision.support < MinSupport)
+    if (decision.support < LeastSupport())
         return "the support score is too low";
-    return "";
+    return decision.blocked;
 }
 
 bool AimFor(BarsmithDecision &decision) {
@@ -62,7 +76,7 @@ bool AimFor(BarsmithDecision &decision) {
     BarsmithLimits limits;
     ReadLimits(limits);
     double affordable = margin > 0 ? AccountInfoDouble(ACCOUNT_EQUITY) / margin : limits.max_lot;
-    if (!Hedging()) {
+    if (Netted()) {
         double net = decision.sides[SIDE_BUY].lots - decision.sides[SIDE_SELL].lots;
         decision.sides[SIDE_BUY].lots = MathMax(net, 0.0);
         decision.sides[SIDE_SELL].lots = MathMax(-net, 0.0);

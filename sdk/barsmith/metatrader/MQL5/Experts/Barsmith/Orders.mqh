@@ -7,7 +7,7 @@
 enum Outcome {
     OUTCOME_NOTHING,  // there was nothing to send
     OUTCOME_DONE,
-    OUTCOME_PRICE_MOVED,
+    OUTCOME_RETRY,  // at once: the price or the goal has moved
     OUTCOME_NOT_NOW,
     OUTCOME_REFUSED,
     OUTCOME_UNKNOWN  // it may yet be filled
@@ -23,7 +23,7 @@ Outcome OutcomeOf(const uint code) {
         case TRADE_RETCODE_INVALID_PRICE:
         case TRADE_RETCODE_PRICE_CHANGED:
         case TRADE_RETCODE_PRICE_OFF:
-            return OUTCOME_PRICE_MOVED;
+            return OUTCOME_RETRY;
         case TRADE_RETCODE_REJECT:
         case TRADE_RETCODE_MARKET_CLOSED:
         case TRADE_RETCODE_TOO_MANY_REQUESTS:
@@ -58,12 +58,29 @@ bool Hedging() {
     return AccountInfoInteger(ACCOUNT_MARGIN_MODE) == ACCOUNT_MARGIN_MODE_RETAIL_HEDGING;
 }
 
+bool hedge_refused = false;
+
+// Whether only one side can be held at a time. A hedging account may forbid opposite positions too.
+bool Netted() {
+    return !Hedging() || hedge_refused || AccountInfoInteger(ACCOUNT_HEDGE_ALLOWED) == 0;
+}
+
+// The broker refused to open these lots against an opposite position: aim for the difference instead.
+void NetGoals(const int side, const double refused) {
+    hedge_refused = true;
+    double both = MathMin(memory.goals[SIDE_BUY].lots, memory.goals[SIDE_SELL].lots);
+    if (both > 0)
+        memory.goals[side].to_open = refused;
+    memory.goals[SIDE_BUY].lots = NormalizeDouble(memory.goals[SIDE_BUY].lots - both, 8);
+    memory.goals[SIDE_SELL].lots = NormalizeDouble(memory.goals[SIDE_SELL].lots - both, 8);
+}
+
 // Levels must be whole ticks, which for some symbols are several points.
 void ReadLimits(BarsmithLimits &limits) {
     double point = SymbolInfoDouble(_Symbol, SYMBOL_POINT);
     limits.point = MathMax(SymbolInfoDouble(_Symbol, SYMBOL_TRADE_TICK_SIZE), point);
     limits.min_lot = SymbolInfoDouble(_Symbol, SYMBOL_VOLUME_MIN);
-    limits.max_lot = BarsmithMaxLots(_Symbol, MaxLots);
+    limits.max_lot = BarsmithMaxLots(_Symbol, MostLots());
     limits.lot_step = SymbolInfoDouble(_Symbol, SYMBOL_VOLUME_STEP);
     limits.stops_level = (double)SymbolInfoInteger(_Symbol, SYMBOL_TRADE_STOPS_LEVEL) * (point / limits.point);
 }
@@ -75,7 +92,7 @@ double HeldLots(const int side) {
 }
 
 bool SpreadAllows(const MqlTick &tick) {
-    return tick.ask - tick.bid <= (MaxSpread + BARSMITH_TINY) * MODEL_POINT;
+    return tick.ask - tick.bid <= (MostSpread() + BARSMITH_TINY) * MODEL_POINT;
 }
 
 // On a netting account anyone's deal joins the symbol's one position, whatever magic number that bears.
@@ -163,12 +180,16 @@ Outcome Deal(const int side, const ulong ticket, const double lots) {
     MqlTradeResult result;
     Outcome outcome = Send(request, result, what);
     double unfilled = 0;
-    if (outcome == OUTCOME_PRICE_MOVED || outcome == OUTCOME_NOT_NOW || outcome == OUTCOME_REFUSED)
+    if (outcome == OUTCOME_RETRY || outcome == OUTCOME_NOT_NOW || outcome == OUTCOME_REFUSED)
         unfilled = lots;
     else if (outcome == OUTCOME_DONE && request.type_filling == ORDER_FILLING_IOC && result.volume > 0)
         unfilled = MathMax(lots - result.volume, 0.0);  // only this mode cancels the rest
     if (opening && outcome != OUTCOME_REFUSED)
         memory.goals[side].to_open = unfilled;
+    if (opening && result.retcode == TRADE_RETCODE_HEDGE_PROHIBITED) {
+        NetGoals(side, lots);
+        outcome = OUTCOME_RETRY;
+    }
     memory.awaited_lots -= direction * unfilled;
     memory.awaited_until = unfilled == lots ? 0 : Now() + SETTLE_SECONDS;
     Remember();
@@ -227,7 +248,7 @@ Outcome SetLevels(const int side, const BarsmithLimits &limits, const bool only_
 Outcome OpenShortfall(const int side, const BarsmithLimits &limits) {
     double short_of = MathMin(memory.goals[side].to_open, memory.goals[side].lots - HeldLots(side));
     double lots = BarsmithTradable(short_of, limits);
-    if (lots == 0 || (!Hedging() && HeldLots(1 - side) > 0))
+    if (lots == 0 || (Netted() && HeldLots(1 - side) > 0))
         return OUTCOME_NOTHING;
     if (Now() > memory.deadline) {
         Report("Gave up opening " + Lots(lots) + " lots: the deadline has passed.");
@@ -259,7 +280,7 @@ Outcome SendNext(const BarsmithLimits &limits) {
 bool ReachGoals() {
     BarsmithLimits limits;
     ReadLimits(limits);
-    int requotes = 0;
+    int retries = 0;
     for (int sent = 0; sent < MOST_ORDERS_A_PASS && Settled(); sent++) {
         Outcome outcome = SendNext(limits);
         if (outcome == OUTCOME_NOTHING) {
@@ -269,7 +290,7 @@ bool ReachGoals() {
             }
             return true;
         }
-        if (outcome != OUTCOME_DONE && (outcome != OUTCOME_PRICE_MOVED || ++requotes > QUICK_RETRIES))
+        if (outcome != OUTCOME_DONE && (outcome != OUTCOME_RETRY || ++retries > QUICK_RETRIES))
             return false;
     }
     return false;

@@ -53,15 +53,16 @@ bool Describe() {
 bool Consult(BarsmithDecision &decision) {
     BarsmithInputs inputs;
     string error = "";
-    if (!BarsmithReadInputs(_Symbol, MODEL_PERIOD, Native() ? MODEL_WINDOW : served.bars, Magic, MaxLots, inputs, error))
+    if (!BarsmithReadInputs(_Symbol, MODEL_PERIOD, Native() ? MODEL_WINDOW : served.bars, Magic, MostLots(), inputs, error))
         return Trouble(error);
     if (inputs.opening_time != memory.bar)
         return false;
     if (Native()) {
         for (int i = 0; i < ArraySize(inputs.times); i++)
             inputs.times[i] = Shifted(TO_MODEL_CLOCK, inputs.times[i]);
+        inputs.opening_time = Shifted(TO_MODEL_CLOCK, inputs.opening_time);
         decision.model = MODEL_VERSION;
-        return BarsmithRun(native_model, MODEL_EXTRAS, inputs, decision, error) || NoDecision(error);
+        return BarsmithRun(native_model, MODEL_EXTRAS, inputs, decision, error, MODEL_ATR_PERIOD) || NoDecision(error);
     }
     if (_Symbol == BrokerSymbol)
         inputs.symbol = MODEL_SYMBOL;

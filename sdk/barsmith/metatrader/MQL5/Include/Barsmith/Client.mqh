@@ -49,6 +49,7 @@ bool BarsmithReadDecision(const uchar &reply[], BarsmithDecision &decision) {
     decision.id = "";
     decision.hold = false;
     decision.halt = HALT_NONE;
+    decision.blocked = "";
     PbField field;
     int at = 0;
     while (at < ArraySize(reply)) {
@@ -63,6 +64,7 @@ bool BarsmithReadDecision(const uchar &reply[], BarsmithDecision &decision) {
             case 6: decision.halt = (int)field.value; break;
             case 7: PbGetDoubles(reply, field, declined); break;
             case 10: decision.id = PbGetText(reply, field); break;
+            case 13: decision.blocked = PbGetText(reply, field); break;
         }
     }
     decision.model = name + "@" + IntegerToString(number);
@@ -85,6 +87,7 @@ bool BarsmithDecide(const GrpcServer &server, const string model, const string c
     PbPutDoubles(request, 8, inputs.limits);
     PbPutNumber(request, 9, inputs.opening_time);
     PbPutText(request, 10, label);
+    PbPutNumber(request, 14, BarsmithNow());
     if (GrpcCall(server, "/barsmith.v1.Decisions/Decide", request, reply, error) != GRPC_OK)
         return false;
     return BarsmithReadDecision(reply, decision) || BarsmithGarbled(error);

@@ -2,7 +2,15 @@
 #ifndef BARSMITH_NATIVE
 #define BARSMITH_NATIVE
 
-#include <Barsmith/Signature.mqh>
+#include <Barsmith/Feed.mqh>
+
+// ONNX_USE_CPU_ONLY, or 0 before build 5572. It is found by name, since older builds cannot compile that word.
+ulong BarsmithCpuOnly() {
+    for (int bit = 0; bit < 31; bit++)
+        if (EnumToString((ENUM_ONNX_FLAGS)(1 << bit)) == "ONNX_USE_CPU_ONLY")
+            return (ulong)(1 << bit);
+    return 0;
+}
 
 // One row of `rank` dimensions.
 bool BarsmithShape(const long model, const bool is_input, const int index, const int rank, const int second,
@@ -19,8 +27,9 @@ bool BarsmithShape(const long model, const bool is_input, const int index, const
 // A handle for BarsmithRun, or INVALID_HANDLE. MQL5 cannot read the model's card, so pass its window and
 // the number of its extras.
 long BarsmithLoad(const uchar &file[], const int window, const int extras, string &error) {
+    ulong flags = BarsmithCpuOnly();  // a GPU may round differently from the backtest
     ResetLastError();
-    long model = OnnxCreateFromBuffer(file, 0);  // the names of its flags differ between builds
+    long model = OnnxCreateFromBuffer(file, flags);
     if (model != INVALID_HANDLE &&
         BarsmithShape(model, true, 0, 3, window, 5) && BarsmithShape(model, true, 1, 2, window, 0) &&
         BarsmithShape(model, true, 2, 1, 0, 0) && BarsmithShape(model, true, 3, 2, 11, 0) &&
@@ -34,8 +43,9 @@ long BarsmithLoad(const uchar &file[], const int window, const int extras, strin
 }
 
 // The times in `inputs` must be on the model's clock. The rollover and halts are the caller's business.
+// `atr_period` is the model's sizing.atr_period, or 0 if its sizing.mode is absolute.
 bool BarsmithRun(const long model, const int extra_count, BarsmithInputs &inputs, BarsmithDecision &decision,
-                 string &error) {
+                 string &error, const int atr_period = 48) {
     long window[] = {0};
     double orders[];
     double support[];
@@ -54,7 +64,10 @@ bool BarsmithRun(const long model, const int extra_count, BarsmithInputs &inputs
     decision.halt = HALT_NONE;
     decision.declined_lots = orders[0] == 0 && orders[3] == 0 ? extras[0] : 0.0;
     error = "The model gave an order that is not a number.";
-    return BarsmithTakeOutputs(orders, support, decision);
+    if (!BarsmithTakeOutputs(orders, support, decision))
+        return false;
+    BarsmithBlock(inputs, atr_period, decision);
+    return true;
 }
 
 #endif

@@ -24,6 +24,7 @@ struct BarsmithHolding {
 struct BarsmithInputs {
     string symbol;
     string timeframe;
+    int bar_seconds;
     long opening_time;  // of the bar that is about to be traded
     double bars[];
     long times[];
@@ -43,9 +44,17 @@ struct BarsmithDecision {
     double declined_lots;  // what the model wanted, where the smallest lot risks too much
     bool hold;  // the daily rollover: send no orders
     int halt;
+    string blocked;  // why no target is above what is held, or ""
     string model;  // the version that answered
     string id;  // in the server's journal
 };
+
+// TimeCurrent stands still between ticks, and TimeTradeServer follows this computer's clock.
+long BarsmithNow() {
+    long ticked = (long)TimeCurrent();
+    long counted = (long)TimeTradeServer();
+    return ticked > counted ? ticked : counted;
+}
 
 // Selects the position at `index` and returns its ticket, or 0 if it is not this strategy's on this side.
 ulong BarsmithPosition(const int index, const string symbol, const long magic, const int side) {
@@ -89,6 +98,7 @@ bool BarsmithReadBars(const string symbol, const ENUM_TIMEFRAMES period, const i
     if (MQLInfoInteger(MQL_TESTER) == 0 && SeriesInfoInteger(symbol, period, SERIES_SYNCHRONIZED) == 0)
         return false;
     inputs.opening_time = (long)rates[count].time;  // that bar is still forming, so the model never sees it
+    inputs.bar_seconds = PeriodSeconds(period);
     ArrayResize(inputs.bars, 5 * count);
     ArrayResize(inputs.times, count);
     for (int i = 0; i < count; i++) {
@@ -122,14 +132,26 @@ double BarsmithMaxLots(const string symbol, const double max_lots) {
     return BarsmithFurther(-1.0, most, SymbolInfoDouble(symbol, SYMBOL_VOLUME_LIMIT));
 }
 
-bool BarsmithReadLimits(const string symbol, const double max_lots, double &limits[]) {
+// The money that one lot loses for each point, or 0 while that is unknown. Some brokers state a wrong
+// SYMBOL_TRADE_TICK_VALUE. OrderCalcProfit rounds to cents, so it is asked about a large loss.
+double BarsmithPointValue(const string symbol) {
+    MqlTick tick;
     double point = SymbolInfoDouble(symbol, SYMBOL_POINT);
-    double tick_size = SymbolInfoDouble(symbol, SYMBOL_TRADE_TICK_SIZE);
-    if (point <= 0 || tick_size <= 0)
-        return false;
+    double step = MathMax(SymbolInfoDouble(symbol, SYMBOL_TRADE_TICK_SIZE), point);
+    double lots = SymbolInfoDouble(symbol, SYMBOL_VOLUME_MAX);
+    if (point <= 0 || lots <= 0 || !SymbolInfoTick(symbol, tick) || tick.bid <= 0)
+        return 0.0;
+    double move = (MathFloor(tick.bid / 10 / step) + 1) * step;
+    double profit = 0;
+    if (!OrderCalcProfit(ORDER_TYPE_BUY, symbol, lots, tick.bid + move, tick.bid, profit))
+        return 0.0;
+    return MathMax(-profit / lots / move * point, 0.0);
+}
+
+bool BarsmithReadLimits(const string symbol, const double max_lots, double &limits[]) {
     ArrayResize(limits, 6);
-    limits[0] = point;
-    limits[1] = SymbolInfoDouble(symbol, SYMBOL_TRADE_TICK_VALUE) * point / tick_size;
+    limits[0] = SymbolInfoDouble(symbol, SYMBOL_POINT);
+    limits[1] = BarsmithPointValue(symbol);
     limits[2] = SymbolInfoDouble(symbol, SYMBOL_VOLUME_MIN);
     limits[3] = BarsmithMaxLots(symbol, max_lots);
     limits[4] = SymbolInfoDouble(symbol, SYMBOL_VOLUME_STEP);

@@ -3,6 +3,8 @@
 #property description "Exports this chart's bars and symbol for Barsmith."
 #property script_show_inputs
 
+#include <Barsmith/Signature.mqh>
+
 input double Commission = -1;  // Commission per lot, in and out together (0 if none)
 input int MostBars = 100000;  // The most bars to write
 
@@ -40,15 +42,15 @@ double MeanSpread() {
 // The points in one unit of the broker's swap, or -1 where it cannot be said.
 double PointsPerSwap(const double price) {
     long mode = SymbolInfoInteger(_Symbol, SYMBOL_SWAP_MODE);
-    double tick_value = SymbolInfoDouble(_Symbol, SYMBOL_TRADE_TICK_VALUE);
+    double point_value = BarsmithPointValue(_Symbol);
     if (mode == SYMBOL_SWAP_MODE_DISABLED)
         return 0.0;
     if (mode == SYMBOL_SWAP_MODE_POINTS)
         return 1.0;
     if (mode == SYMBOL_SWAP_MODE_INTEREST_CURRENT || mode == SYMBOL_SWAP_MODE_INTEREST_OPEN)
         return price / 100 / 360 / _Point;
-    if (mode == SYMBOL_SWAP_MODE_CURRENCY_DEPOSIT && tick_value > 0)
-        return SymbolInfoDouble(_Symbol, SYMBOL_TRADE_TICK_SIZE) / tick_value / _Point;
+    if (mode == SYMBOL_SWAP_MODE_CURRENCY_DEPOSIT && point_value > 0)
+        return 1 / point_value;
     if (mode != SYMBOL_SWAP_MODE_CURRENCY_SYMBOL)
         return -1.0;
     bool in_profit_currency =
