@@ -16,7 +16,8 @@ from barsmith.market.timeframes import DAY, HOUR
 if TYPE_CHECKING:
     from barsmith.policy.settings import SizingConfig
 
-Array, Flags = NDArray[np.float64], NDArray[np.bool_]
+Array = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 STILL_SHARE = 0.2  # of the window's mean true range
 STILL_HOUR = 0.00015  # of the price: an eighth of an ordinary hour of EURUSD
 LONGEST_CLOSURE = 11 * DAY  # Golden Week in Japan and the New Year in China last up to ten days
