@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from barsmith.errors import BarsmithError
 
 # Python's words for an extension module, and torch's for a library that it loads itself
-LOAD_FAILURE = re.compile(r"DLL load failed[^:\n]*|Error loading .*\.dll\S*")
+LOAD_FAILURE = re.compile(r'DLL load failed( while importing \w+)?|Error loading "[^"]*\.dll"')
 
 
 class DllError(BarsmithError, ImportError):

@@ -177,7 +177,7 @@ def test_a_missing_visual_cpp_runtime_is_explained(rule, without_visual_cpp, cli
     for words in (["demo"], ["train", "td3", "--bars", bars_file, "--name", "eur"]):
         result = cli_process(*words)
         assert result.returncode == 1 and "Traceback" not in result.stderr
-        assert "Visual C++ Redistributable" in result.stderr
+        assert result.stderr.count("Visual C++ Redistributable") == 1
     for code in ("from barsmith import train", "from barsmith.learn import Session"):
         result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
         assert "Visual C++ Redistributable" in result.stderr.splitlines()[-1]

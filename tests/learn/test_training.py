@@ -1,5 +1,4 @@
 import json
-import signal
 import subprocess
 import sys
 import time
@@ -12,6 +11,7 @@ import barsmith
 from barsmith import InputError, Registry, TrainingError
 from barsmith.learn.progress import Progress
 from barsmith.learn.validation import earned
+from tests import signalled
 
 SMALL = {"members": 2, "round_steps": 20, "min_evidence": -1e9}
 
@@ -68,16 +68,15 @@ def test_the_seed_decides_the_model_and_the_callers_randomness_is_untouched(bars
     assert torch.equal(torch.rand(3), torch.rand(3, generator=torch.Generator().manual_seed(5)))
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send Ctrl-C to one process")
 def test_ctrl_c_loses_nothing(cli_process, cli, bars_file, home, tmp_path):
     arguments = words(bars_file, "--set", "round_steps=500", "--set", "members=1", "--name", "m")
-    command = [sys.executable, "-m", "barsmith", *map(str, arguments), "--steps", "1010"]
-    restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731 - a background shell ignores it
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=restore) as process:
+    python = [sys.executable, signalled.__file__, "SIGINT", ctrl_c := tmp_path / "ctrl-c"]
+    command = [*python, "-m", "barsmith", *map(str, arguments), "--steps", "1010"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while "step 101 " not in (line := process.stderr.readline()):
             assert line
         time.sleep(0.05)
-        process.send_signal(signal.SIGINT)
+        ctrl_c.touch()
         assert process.wait() == 130
         said = process.stderr.read()
     assert "--resume" in said and "Traceback" not in said and Registry().names() == []

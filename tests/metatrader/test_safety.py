@@ -1,14 +1,13 @@
 """What goes wrong in live trading, and that it causes no duplicate or unprotected position."""
 
 import json
-import os
-import signal
 import subprocess
 import sys
 import threading
 import time
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 import barsmith
@@ -338,20 +337,19 @@ def test_a_refusal_is_shown_and_changes_nothing(home, broker, start):
     assert "token" in robot.said
 
 
-@pytest.mark.skipif(os.name == "nt", reason="stops the server with a signal")
 def test_a_late_reply_and_a_server_killed_in_mid_call(broker, start):
     command = [sys.executable, "-m", "barsmith", "serve", "--port", "0", "--device", "cpu", "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
         try:
             robot = start(broker, port=json.loads(server.stdout.readline())["port"], timeout=2)
-            server.send_signal(signal.SIGSTOP)
+            psutil.Process(server.pid).suspend()
             broker.open_bar(robot)
             assert not broker.requests
-            server.send_signal(signal.SIGCONT)  # it now answers the call that was given up
+            psutil.Process(server.pid).resume()  # it now answers the call that was given up
             broker.wait(robot, 20)
             assert (held(broker), sent(broker)) == (LOTS, [LOTS])
 
-            server.send_signal(signal.SIGSTOP)
+            psutil.Process(server.pid).suspend()
             threading.Timer(0.2, server.kill).start()
             next_bar(broker, robot, shift=0.002)
             assert (held(broker), len(broker.requests)) == (LOTS, 1)

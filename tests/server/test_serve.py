@@ -16,9 +16,8 @@ from barsmith_server import journal
 from barsmith_server.listening import allow_connections
 from barsmith_server.runner import Runner, Size, made_up_inputs
 from benchmarks.servers import plain
+from tests import signalled
 from tests.server.conftest import eventually, request
-
-linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 
 def metric(process, name):
@@ -77,18 +76,21 @@ def test_cuda_graphs_decide_as_the_cpu_does(rule):
         np.testing.assert_allclose(runner(inputs).extras, rule.run(inputs).extras, rtol=0, atol=1e-5)
 
 
-@linux
-def test_none_of_3000_calls_on_fresh_connections_fails(serve, ask):
+def test_none_of_3000_calls_on_fresh_connections_fails(serve, ask, tmp_path):
     allow_connections(8192)
-    process = serve()
+    process = serve(python=[signalled.__file__, "SIGTERM", stop := tmp_path / "stop"])
     call = plain.whole_call(plain.DECIDE, request(ask()).SerializeToString())
-    assert plain.burst(process.ready["port"], [call] * 3000)[1] == 0
-    process.terminate()
+    at_once = 500 if sys.platform == "win32" else 3000  # there, Python waits on at most 512 sockets
+    for _ in range(3000 // at_once):
+        assert plain.burst(process.ready["port"], [call] * at_once)[1] == 0
+    stop.touch()
     assert process.wait(30) == 0 and '"stopped"' in process.log.read_text()
 
 
-@linux
 def test_workers_share_a_port_are_replaced_and_end_with_their_parent(serve, cli, ask, home):
+    if sys.platform != "linux":
+        assert "--workers needs Linux" in cli("serve", "--port", 0, "--workers", 2).stderr
+        return
     process = serve("--workers", 2, "--metrics-port", 0)
     port, call = process.ready["port"], plain.whole_call(plain.DECIDE, request(ask()).SerializeToString())
 

@@ -14,8 +14,8 @@ from secrets import token_hex
 from typing import Any
 
 from filelock import FileLock, Timeout
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors import SafetensorError
+from safetensors.torch import load, save
 from torch import Tensor
 
 from barsmith.errors import CorruptError, InputError, NotFoundError
@@ -29,7 +29,6 @@ from barsmith.storage import (
     read_file,
     read_versioned,
     remove_file,
-    retried,
     runs_of,
     sha256,
     write_atomically,
@@ -61,15 +60,16 @@ class Run:
     def load(self, stage: str) -> tuple[dict[str, Tensor], dict[str, Any]] | None:
         if not self.folder or not (path := self.folder / f"{stage}.safetensors").exists():
             return None
+        content = read_file(path)  # not mapped, since Windows cannot replace a file that is
         try:
-            with retried(lambda: safe_open(path, "pt")) as file:
-                facts = read_versioned(
-                    file.metadata()["barsmith"], CHECKPOINT_FORMAT, f"The checkpoint {path}"
-                )
-                # Copied, since Windows cannot replace a file that is still mapped.
-                return {name: file.get_tensor(name).clone() for name in file.keys()}, facts  # noqa: SIM118
+            tensors = load(content)
         except SafetensorError:
             raise CorruptError(f"The checkpoint {path} is damaged; train again without --resume.") from None
+        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        facts = read_versioned(
+            header["__metadata__"]["barsmith"], CHECKPOINT_FORMAT, f"The checkpoint {path}"
+        )
+        return dict(sorted(tensors.items())), facts
 
 
 def packed(groups: Mapping[str, Mapping[str, Tensor]], facts: dict[str, Any]) -> bytes:
