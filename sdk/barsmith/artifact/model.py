@@ -15,7 +15,7 @@ from barsmith.errors import CorruptError, InputError
 from barsmith.market.bars import Bars
 from barsmith.market.clocks import clock
 from barsmith.signature import MARKET_STATE, SIGNATURE_VERSION, Inputs, Outputs
-from barsmith.storage import read_versioned
+from barsmith.storage import read_file, read_versioned
 
 if TYPE_CHECKING:
     from barsmith.decide.decision import Decision
@@ -99,6 +99,6 @@ def load(model: "str | PathLike[str] | Version | Model", *, device: str = "cpu")
         if str(model).lower().endswith(".onnx"):
             if not Path(model).is_file():
                 raise InputError(f"There is no file {model}.")
-            return Model(Path(model).read_bytes(), device=device)
+            return Model(read_file(Path(model)), device=device)
         model = Registry().resolve(str(model))
     return Model(model.read(), model, device)

@@ -5,7 +5,7 @@ from pathlib import Path
 from barsmith.artifact.packing import verify
 from barsmith.artifact.registry import MODEL_FILE, Version
 from barsmith.errors import InputError
-from barsmith.storage import write_atomically
+from barsmith.storage import read_file, write_atomically
 
 TYPES = {"tensor(double)": "TYPE_FP64", "tensor(int64)": "TYPE_INT64"}
 ON_CPU = "instance_group [{ kind: KIND_CPU }]"
@@ -19,7 +19,7 @@ def export_repository(version: Version, repository: Path, *, gpu: bool) -> Path:
     """Add a version, and make it the one that Triton serves. Returns the model's folder."""
     model, folder = verify(version), repository / version.name
     file = folder / str(version.number) / MODEL_FILE
-    if file.exists() and file.read_bytes() != model.content:
+    if file.exists() and read_file(file) != model.content:
         raise InputError(f"{file} is already there, and is not {version}.")
     lines = [
         f'name: "{version.name}"',

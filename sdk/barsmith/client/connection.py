@@ -111,7 +111,7 @@ class Connection:
             if "handshake failed" in details.lower()
             else details.rpartition(": ")[2]
         )
-        cause = f" ({last})" if last else ""
+        cause = f" ({' '.join(last.split())})" if last else ""  # Windows' errors hold line breaks
         return ServerError(
             f"No answer from {self.address} within {self.timeout:g} s{cause}: "
             "check that `barsmith serve` runs there, and whether it uses TLS.",
