@@ -125,7 +125,8 @@ def test_leaving_out_the_trainings_commission_does_not_help(rule, cli, bars, uns
 def test_one_good_month_among_many_is_no_edge(rule, cli, bars):
     market = then(bars[:1480], simulated_bars(7000, strength=0, seed=1))
     starts = market.index[1000:6500:480]
-    results = [backtest(rule, market, start=start, end=start + pd.Timedelta(weeks=4)) for start in starts]
+    ends = starts + pd.to_timedelta([29] + [28] * (len(starts) - 1), "D")  # the good one is the longest
+    results = [backtest(rule, market, start=start, end=end) for start, end in zip(starts, ends, strict=True)]
     assert results[0].verdict == "edge" and sum(each.figures["net_profit"] for each in results) < 0
     assert "it lost" in refusal(cli, "rule")
 
