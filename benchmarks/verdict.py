@@ -111,8 +111,8 @@ def drift(markets: int) -> Iterator[tuple[str, str, str, bool]]:
 
 def sequences(count: int) -> Iterator[tuple[str, str, str, bool]]:
     for name, market in (("noise", {}), ("drift", {"drift": 0.04, "long": 0.8})):
-        promoted = users.promotions(range(1000, 1000 + count), tests=12, tested=2400, **market)
-        yield _rare(f"Promoted after up to 12 backtests on {name} at no cost", promoted, count)
+        promoted = users.promotions(range(1000, 1000 + count), tests=11, tested=2160, **market)
+        yield _rare(f"Promoted after up to 20 backtests on {name} at no cost", promoted, count)
 
 
 def _rare(name: str, count: int, of: int) -> tuple[str, str, str, bool]:

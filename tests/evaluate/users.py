@@ -14,7 +14,7 @@ from barsmith.evaluate.standing import clearance
 from barsmith.market.symbols import BUILT_IN
 from barsmith.policy import Policy
 
-TRAINED, TESTED = 200, 1440
+TRAINED, TESTED = 200, 1200
 FREE = BUILT_IN["EURUSD"][0].model_copy(update={"spread": 0.01, "swap_long": 0.0, "swap_short": 0.0})
 """With no costs to overcome, luck has its best chance."""
 OPTIONS = [
@@ -31,7 +31,7 @@ OPTIONS = [
 class Calendar(Policy):
     """Ignores prices: a coin is thrown every `spell` hours, and falls long `long` of the time."""
 
-    def __init__(self, spell=2, long=0.5, seed=0):
+    def __init__(self, spell=1, long=0.5, seed=0):
         super().__init__()
         throws = np.random.default_rng(seed).permutation(1009) < 1009 * long
         self.spell, self.sides = spell, torch.tensor(2.0 * throws - 1).float()
@@ -54,7 +54,7 @@ def promotable(version):
     return not clearance(version, force=True)["forced"]
 
 
-def promotions(seeds, drift=0.0, long=0.5, tests=8, tested=TESTED):
+def promotions(seeds, drift=0.0, long=0.5, tests=7, tested=TESTED):
     """How many users, each with a market and a home of their own, get a strategy with no skill promoted."""
     seen, count = barsmith.open_market(market_of(0)[:TRAINED], symbol=FREE), 0
     content = barsmith.publish(Calendar(long=long), seen, name="coin", window=64).content
@@ -68,6 +68,7 @@ def promotions(seeds, drift=0.0, long=0.5, tests=8, tested=TESTED):
 def gets_promoted(model, bars, seed, tests):
     """Tries after every test, and goes back to whatever looked best. Each habit suits some seeds."""
     rng, habit = np.random.default_rng(seed), [0, 1, 0, 2, 3][seed % 5]
+    tests = 2 * tests - 2 if habit == 0 else tests  # short periods are quick, and give luck more chances
     cuts = np.linspace(TRAINED, len(bars), tests - 1).astype(int)
     best, first, stop = -np.inf, TRAINED, len(bars)
     for test in range(tests):
