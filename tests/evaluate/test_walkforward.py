@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -78,6 +79,23 @@ def test_a_packed_walk_forward_is_retrained_elsewhere_as_at_home(
     elsewhere = retrain("moved", bars, plugins=[fader], progress=False)
     pd.testing.assert_frame_equal(elsewhere.deals, at_home.deals)
     assert elsewhere.trials == at_home.trials == 4
+
+
+@pytest.mark.parametrize("factor", [0.994, 0.5])
+def test_retraining_takes_a_file_that_a_dividend_or_a_split_has_rescaled(walk, bars, factor):
+    walk(bars[:2400], folds=1)
+    prices = ["open", "high", "low", "close"]
+    rescaled = bars.assign(**(bars[prices] * factor).round(5))
+    result = retrain("wf", rescaled, progress=False)
+    assert result.record.market.bars.values[:, 3] == pytest.approx(bars["close"].to_numpy(), abs=5e-5)
+    assert Trial.of("another", open_market(rescaled, start=bars.index[1500])).count() == 2
+
+
+def test_a_record_keeps_the_weeks_in_which_its_clock_was_off(walk, bars):
+    moved = bars.set_axis(bars.index.where(np.arange(3000) // 600 != 3, bars.index - pd.Timedelta(hours=3)))
+    first = walk(moved[:2700], folds=1)
+    assert first.record.market.bars.clock.slips
+    pd.testing.assert_frame_equal(retrain("wf", moved[2600:], progress=False).bars[:1000], first.bars[:1000])
 
 
 def test_a_deleted_models_record_does_not_pass_to_the_next_of_its_name(walk, rule, bars):

@@ -18,7 +18,7 @@ from barsmith.evaluate.folds import Fold, Plan
 from barsmith.evaluate.stored import Stored, opened, text_in
 from barsmith.evaluate.trials import SAME_PRICES
 from barsmith.market.bars import Bars
-from barsmith.market.clocks import clock, iso
+from barsmith.market.clocks import Slip, clock, iso
 from barsmith.market.market import Market
 from barsmith.market.symbols import Symbol
 from barsmith.market.terms import Terms
@@ -27,6 +27,7 @@ from barsmith.storage import home, replacing
 
 FACTS_FILE = "walkforward.json"
 LONGEST_HOLIDAY, WIDEST_GAP = 5 * DAY, 0.1
+LATEST_BARS = 9
 
 
 class Facts(Stored):
@@ -53,6 +54,7 @@ class Setting(Stored):
     timeframe: int
     source: str
     doubts: tuple[str, ...] = ()
+    slips: tuple[Slip, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ class History:
             timeframe=bars.timeframe,
             source=bars.source,
             doubts=market.doubts,
+            slips=bars.clock.slips,
         )
         arrays = {
             "values": bars.values,
@@ -100,7 +103,8 @@ class History:
         values, times, spread, decisions = (
             np.load(archive.open(f"{array}.npy")) for array in ("values", "times", "spread", "decisions")
         )
-        bars = Bars(values, times, spread, clock(setting.clock), setting.timeframe, setting.source)
+        zone = replace(clock(setting.clock), slips=setting.slips)
+        bars = Bars(values, times, spread, zone, setting.timeframe, setting.source)
         market = Market(bars, setting.first, setting.symbol, setting.terms, doubts=setting.doubts)
         return cls(facts, market, decisions)
 
@@ -155,18 +159,36 @@ class History:
                 "a record may not skip bars."
             )
         _, ours, theirs = np.intersect1d(old.utc, new.utc, return_indices=True)
-        apart = np.median(np.abs(new.values[theirs, 0] / old.values[ours, 0] - 1)) if len(ours) else 0
-        if apart > SAME_PRICES or (start == 0 and abs(new.values[0, 0] / old.values[-1, 3] - 1) > WIDEST_GAP):
+        factor = _adjustment(old.values[ours[-LATEST_BARS:], :4], new.values[theirs[-LATEST_BARS:], :4])
+        values = new.values * [factor, factor, factor, factor, 1]
+        apart = np.median(np.abs(values[theirs, 0] / old.values[ours, 0] - 1)) if len(ours) else 0
+        if apart > SAME_PRICES or (start == 0 and abs(values[0, 0] / old.values[-1, 3] - 1) > WIDEST_GAP):
             raise InputError(f"The prices in {new.source} are not those that the walk-forward has traded.")
+        later = (slip._replace(start=max(slip.start, int(old.times[-1]) + 1)) for slip in new.clock.slips)
         bars = replace(
             old,
-            values=np.concatenate([old.values, new.values[start:]]),
+            clock=replace(old.clock, slips=(*old.clock.slips, *later)),
+            values=np.concatenate([old.values, values[start:]]),
             times=np.concatenate([old.times, new.clock.convert(new.times[start:], old.clock)]),
-            spread=np.concatenate([old.spread, new.spread[start:]]),
+            spread=np.concatenate([old.spread, factor * new.spread[start:]]),
             source=new.source,
         )
         doubts = tuple(dict.fromkeys(self.market.doubts + fresh.doubts))
         return replace(fresh, bars=bars, first=self.market.first, doubts=doubts)
+
+
+def _adjustment(recorded: NDArray[np.float64], fresh: NDArray[np.float64]) -> float:
+    """The one factor between the same prices in two files, as after a dividend or a split; otherwise 1."""
+    if not len(recorded):
+        return 1.0
+    logs = np.log(recorded / fresh)
+    shift, ranges = np.median(logs), np.ptp(np.log(recorded), axis=1)
+    scatter = np.median(np.abs(logs - shift))
+    return (
+        float(np.exp(shift))
+        if 10 * scatter < np.median(ranges) and abs(shift) > max(5e-4, 10 * scatter)
+        else 1.0
+    )
 
 
 def _path(version: Version) -> Path:

@@ -87,8 +87,13 @@ class Trial(Stored):
         if not same_symbol(self.symbol, other.symbol):
             return False
         weeks = self.prices.keys() & other.prices.keys() if self.timeframe == other.timeframe else set()
-        alike = sum(abs(self.prices[week] / other.prices[week] - 1) < SAME_PRICES for week in weeks)
-        return 2 * alike >= len(weeks)
+        ratios = np.array([self.prices[week] / other.prices[week] for week in weeks])
+        if 2 * np.sum(np.abs(ratios - 1) < SAME_PRICES) >= len(weeks):
+            return True
+        # After a dividend or a split, a new file has all the earlier prices multiplied by one factor.
+        return len(weeks) > 3 and bool(
+            np.quantile(np.abs(ratios / np.median(ratios) - 1), 0.75) < SAME_PRICES / 10
+        )
 
 
 def _folder() -> Path:
