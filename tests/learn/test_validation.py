@@ -77,6 +77,12 @@ def is_flat(model, bars):
     return not barsmith.backtest(model, bars[:400], deposit=1e6).bars["wanted_lots"].any()
 
 
+def test_members_that_learn_only_the_drift_are_not_kept():
+    rising = drifting(0, 0.2)
+    model = train(rising, "td3", 250, {"min_evidence": 2.5, "round_steps": 125, "validation": 0.4})
+    assert is_flat(model, rising)
+
+
 @pytest.mark.parametrize(
     ("algorithm", "steps", "settings"),
     [
