@@ -45,9 +45,8 @@ def _constant_gains(arena: Arena) -> Array:
     bars, gains = tape(market)[market.first :], np.zeros((len(market) + 1, 2))
     gains[:-1] = np.diff(bars["open"], append=bars["close"][-1])[:, None] * [1, -1]
     gains[:-2] += bars["swap"][1:]
-    gains[:-1] *= full_position(market, arena.sizing, arena.scales[arena.first_row : arena.stop_row])[
-        0
-    ].numpy()
+    lots, _ = full_position(market, arena.sizing, arena.scales[arena.first_row : arena.stop_row])
+    gains[:-1] *= lots.numpy()
     return gains
 
 
