@@ -106,6 +106,11 @@ def test_bars_stamped_by_their_close(timezone):
     assert (held == AT_THE_ROLLOVER).all() and not market.doubts
 
 
+@pytest.mark.parametrize("length", [130, 256])
+def test_a_live_window_with_a_false_label(length):
+    assert read_bars(SERVER[:length].tz_localize("UTC")).attrs["clock"] == "NY+7"
+
+
 def test_long_bars_with_a_false_label():
     bars = read_bars(SERVER, timeframe="H4").tz_localize("UTC")
     assert opened(bars)[1][bars.index.hour == 0].all()

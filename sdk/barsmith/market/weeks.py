@@ -113,6 +113,8 @@ class Weeks:
 
     def slips(self, claimed: Clock) -> tuple[Slip, ...]:
         """The runs of weeks that fit better on another clock than the claimed one."""
+        if not self.misfit(claimed).any():
+            return ()
         delays, _ = self._delays(claimed)
         known = np.flatnonzero(~np.isnan(delays))
         saturdays = np.r_[self.lasts[self.is_weekend], self.lasts.max(initial=0) + WEEK][known] + DAY
@@ -130,8 +132,11 @@ class Weeks:
 
         A short week proves nothing, as a broker may trade less than the market.
         """
+        if not (self.misfit(claimed) >= SHUT).any():
+            return False
         delays, shut = self._delays(claimed)
-        return int(np.count_nonzero(shut & (np.abs(delays) > tolerance))) > max(1, self.weekends / 4)
+        wrong = np.abs(delays[shut & (np.abs(delays) > tolerance)])
+        return len(wrong) > self.weekends / 4 and bool(wrong.sum() > HOUR)  # once by an hour is a stray tick
 
     def _delays(self, claimed: Clock) -> tuple[Floats, NDArray[np.bool_]]:
         """How late each week is (NaN if that is not clear), and whether it trades while the market is shut.

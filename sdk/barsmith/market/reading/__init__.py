@@ -1,8 +1,9 @@
 """Reading bars from whatever a trader has.
 
-1. `files`, `text` and `frames` make a `table` of cells; `head`, `columns` and `names` find what is where.
+1. `files`, `text`, `lines` and `frames` make a `table`; `head`, `columns` and `names` find what is where.
 2. `times`, `dates` and `numbers` turn the cells into checked `rows`.
-3. `history` takes them through `joining`, `repairs`, the clock (`zones`, `weeks`) and `resampling`.
+3. `history` takes them through `adjusting`, `joining` (with `rebasing`), `repairs`, the clock (`zones`) and
+   `resampling`.
 4. `result` makes the DataFrame, and `summary` the report.
 """
 
@@ -42,7 +43,9 @@ def read_bars(
 
     The result is oldest first, indexed by opening time on the source's own clock, with the columns open,
     high, low, close, volume and spread (in points). Its `attrs` hold `clock` (None if the source does not
-    settle it), `clock_from`, `timeframe`, `source`, and `notes` on what was repaired, dropped or inferred.
+    settle it), `clock_from`, `timeframe`, `source`, `notes` on what was repaired, dropped or inferred, and
+    `doubts` about what could not be mended. Dividends and splits have scaled the prices
+    up to `adjusted_until`.
 
     timezone: the source's clock, such as NY+7, UTC or Europe/Athens. It labels times and never moves them.
     timeframe: build bars of this length, such as H1, from finer bars or ticks.

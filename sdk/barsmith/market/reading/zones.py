@@ -74,10 +74,10 @@ def settle_clock(rows: Rows, bar: int, given: Clock | None) -> tuple[Clock | Non
 def _describe(slips: Sequence[Slip], weeks: Weeks, settled: Clock) -> str:
     if shown := weeks.contradicts(settled):
         return f"The clock is taken as {settled}, but some or all weeks open and close as on {shown}"
-    runs = (weeks.part((start < weeks.firsts) & (weeks.lasts < end)) for start, end, _ in slips)
-    run = max(runs, key=lambda run: len(run.lasts))
-    other = run.contradicts(settled) or "another"
-    return f"The clock seems to have been {other} from {iso(run.lasts[0])[:10]} to {iso(run.firsts[-1])[:10]}"
+    runs = ((weeks.part((start < weeks.firsts) & (weeks.lasts < end)), late) for start, end, late in slips)
+    run, late = max(runs, key=lambda run: len(run[0].lasts))
+    moved = f"{abs(late) / HOUR:g} h {'ahead of' if late > 0 else 'behind'} {settled}"
+    return f"The clock seems to have been {moved} from {iso(run.lasts[0])[:10]} to {iso(run.firsts[-1])[:10]}"
 
 
 def _choose(rows: Rows, weeks: Weeks, given: Clock | None) -> tuple[Clock | None, str | None]:
