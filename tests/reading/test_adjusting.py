@@ -1,6 +1,7 @@
 """Dividends and splits, as each vendor writes them."""
 
 import json
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -247,3 +248,15 @@ def test_real_funds(shared, name):
             bars = read_bars(source)
             np.testing.assert_allclose(bars.close, expected, rtol=rtol)
             assert not bars.attrs["doubts"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("vendor", VENDORS)
+def test_short_pieces_around_an_event_keep_their_last_price(vendor, save):
+    whole = VENDORS[vendor](share()).sort_index()
+    closes = whole.rename(columns=str.lower).close
+    for start, length in product((28, 29, 30, SPLIT_AT - 2, SPLIT_AT - 1, SPLIT_AT), (1, 2, 4)):
+        end = start + length
+        files = [save(whole[start:end].to_csv(), "a.csv"), save(whole[end : end + 5].to_csv(), "b.csv")]
+        assert read_bars(files).close.iloc[-1] == closes.iloc[end + 4]
+        assert read_bars(whole[start : start + 6]).close.iloc[-1] == closes.iloc[start + 5]
