@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from barsmith.artifact.halts import Halt
 from barsmith.artifact.manifest import Card
 from barsmith.decide import checks
-from barsmith.decide.freshness import age_fault
+from barsmith.decide.freshness import age_fault, time_on
 from barsmith.decide.halted import halted_reply
 from barsmith.decide.question import ACCOUNT_BYTES, BAR_BYTES, LIMIT_BYTES, VALUE_BYTES, Question, Repeats
 from barsmith.errors import BarsmithError, InputError
@@ -159,7 +159,7 @@ class Answerer:
     ) -> list[str]:
         """For each question: why nothing may open, or ""."""
         frozen = feed.frozen(bars, self._timeframe, self.card.sizing).tolist()
-        now = zone.from_utc(np.array([int(time.time())])).item()
+        now = time_on(zone, int(time.time()))
         return [
             "the bars are frozen" if frozen[window] else age_fault(one, last[window], self._timeframe, now)
             for one, window in zip(questions, windows, strict=True)

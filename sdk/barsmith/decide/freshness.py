@@ -1,12 +1,21 @@
 """Whether a request's bars are the present ones. Nothing opens on bars that are stale or not yet closed."""
 
+from functools import lru_cache
+
+import numpy as np
+
 from barsmith.decide.question import Question
-from barsmith.market.clocks import iso
+from barsmith.market.clocks import Clock, iso
 from barsmith.market.feed import LONGEST_CLOSURE
 from barsmith.market.timeframes import DAY, MINUTE
 
 CLOCK_TOLERANCE = 5 * MINUTE
 LONG_WEEKEND = 6 * DAY  # with Christmas or Easter
+
+
+@lru_cache(maxsize=256)
+def time_on(zone: Clock, utc: int) -> int:
+    return int(zone.from_utc(np.array([utc]))[0])
 
 
 def age_fault(question: Question, last: int, timeframe: int, now: int) -> str:

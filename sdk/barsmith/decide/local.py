@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from barsmith.artifact.halts import Halt, halt_of
 from barsmith.artifact.registry import Registry
 from barsmith.decide.answering import Answerer
 from barsmith.decide.decision import Decision
+from barsmith.decide.freshness import time_on
 from barsmith.decide.question import Question
 from barsmith.errors import BarsmithError
 from barsmith.market.clocks import clock
@@ -31,7 +31,7 @@ def decide(model: "Model", question: Question, halt: Halt | None = None) -> Deci
 def replay(model: "Model", question: Question, then: Decision, utc: float) -> Decision:
     """A question of the past, under the halt and at the time of the decision that it got `then`."""
     if then.blocked:
-        now = question.now or clock(question.clock).from_utc(np.array([int(utc)])).item()
+        now = question.now or time_on(clock(question.clock), int(utc))
         return decide(model, question._replace(with_extras=True, now=now), then.halt)
     return decide(model, question._replace(with_extras=True, history=True), then.halt)
 

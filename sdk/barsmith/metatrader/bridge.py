@@ -7,6 +7,7 @@ import numpy as np
 
 from barsmith.artifact.halts import Halt
 from barsmith.client import Decision, Question
+from barsmith.decide.freshness import time_on
 from barsmith.errors import BarsmithError
 from barsmith.market import rollover
 from barsmith.market.clocks import BROKER, Clock, iso
@@ -81,7 +82,7 @@ class Bridge:
             self._next_reconnect, self._last_tick, self._seen_bar = self._utc() + IDLE_SECONDS, 0, 0
 
     def _installed_time(self) -> int:
-        return int(self.clock.from_utc(np.array([int(self._utc())]))[0])
+        return time_on(self.clock, int(self._utc()))
 
     def _watch_clock(self) -> None:
         """The package cannot tell the broker's clock, but a tick that has just come shows it."""
@@ -159,8 +160,6 @@ class Bridge:
                 else:
                     self._aim_for(decision)
                 self.memory.save()
-        except NoAnswerError:
-            raise
         except (BarsmithError, OSError) as error:
             self.say(f"No decision; positions keep their stops. {error}")
             return False
