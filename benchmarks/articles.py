@@ -18,12 +18,11 @@ from pathlib import Path
 
 from barsmith import BarsmithError, Model, open_market
 from barsmith.cli.recipe_options import parse_pairs
-from barsmith.evaluate.backtest import WalkForward, assess, backtest
-from barsmith.evaluate.fitting import Job, Method, Trained, Workshop, workshop
-from barsmith.evaluate.folds import Fold, Plan
-from barsmith.evaluate.result import Backtest
-from barsmith.evaluate.walkforward import joined, strategy_of
+from barsmith.evaluation.backtest import Backtest, WalkForward, assess, backtest
 from barsmith.market.market import Market
+from barsmith.workflows.folds import Fold, Plan
+from barsmith.workflows.jobs import Job, JobRunner, Method, Trained, job_runner
+from barsmith.workflows.walkforward import joined, strategy_of
 from benchmarks.harness import ROOT
 
 BARS = ROOT.parent / "shared" / "data" / "bars"
@@ -54,11 +53,11 @@ class Entry:
     trained: list = field(default_factory=list)
     failure: str = ""
 
-    def prepare(self, shop: Workshop) -> None:
+    def prepare(self, runner: JobRunner) -> None:
         try:
             method = Method.of(**self.recipe)
-            markets = [shop.job(method, self.market, fold).market for fold in self.folds]
-            self.jobs = tuple(Guarded(method, market, shop.device) for market in markets)
+            markets = [runner.job(method, self.market, fold).market for fold in self.folds]
+            self.jobs = tuple(Guarded(method, market, runner.device) for market in markets)
             self.trained = [None] * len(self.jobs)
         except BarsmithError as error:
             self.failure = str(error)
@@ -143,12 +142,12 @@ def main() -> None:
     tables = {"Trained on January to July 2023, trading August": august(options)}
     tables |= {f"Four-fold walk-forward on {symbol}": walk(options, symbol) for symbol in options.walk}
     entries = [entry for table in tables.values() for entry in table]
-    with suppress(KeyboardInterrupt), workshop(options.device, options.jobs, None, progress=True) as shop:
+    with suppress(KeyboardInterrupt), job_runner(options.device, options.jobs, None, progress=True) as runner:
         for entry in entries:
-            entry.prepare(shop)
+            entry.prepare(runner)
         queue = sorted(entries, key=lambda entry: entry.label == "ridge")  # the quick ones last
         places = [(entry, fold) for entry in queue for fold in range(len(entry.jobs))]
-        for index, result in shop.attempt([job for entry in queue for job in entry.jobs]):
+        for index, result in runner.attempt([job for entry in queue for job in entry.jobs]):
             owner, fold = places[index]
             owner.trained[fold] = result
             for title, table in list(tables.items()):
@@ -158,7 +157,7 @@ def main() -> None:
                 del tables[title]
     for title, table in tables.items():
         show(title, table)
-    print(f"\n{time.monotonic() - began:.0f} seconds on {shop.device}, {os.cpu_count()} cores.")
+    print(f"\n{time.monotonic() - began:.0f} seconds on {runner.device}, {os.cpu_count()} cores.")
     sys.exit(any(entry.failure for entry in entries))
 
 

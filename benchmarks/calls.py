@@ -19,11 +19,11 @@ import grpc
 import numpy as np
 
 import barsmith
-from barsmith.artifact.parity import sample_inputs
-from barsmith.decide.question import pack
+from barsmith.core.storage import home
+from barsmith.export.parity import sample_inputs
 from barsmith.metatrader.fetching import fetch
 from barsmith.metatrader.terminal import Terminal
-from barsmith.storage import home
+from barsmith.runtime.question import pack
 from barsmith_proto import DECISIONS, INFERENCE, inference, v1
 from benchmarks.commands import ADAPTER, SIZES
 from benchmarks.harness import ROOT

@@ -23,10 +23,10 @@ import torch
 
 import barsmith
 from barsmith.learn import Arena, Stage, Update, restore
-from barsmith.learn.arena import with_ample_deposit
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.training import new_session
 from barsmith.sim import Outcome
+from barsmith.sim.arena import with_ample_deposit
 from barsmith_cic.cic import CIC
 from barsmith_cic.discovery import Discovery
 from barsmith_cic.practice import Practice, Rehearsal

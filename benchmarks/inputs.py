@@ -6,10 +6,10 @@ from pathlib import Path
 import torch
 
 import barsmith
-from barsmith.artifact.parity import sample_inputs
-from barsmith.artifact.publishing import register
 from barsmith.client import Question
-from barsmith.storage import home
+from barsmith.core.storage import home
+from barsmith.export.parity import sample_inputs
+from barsmith.registry.publishing import register
 from benchmarks.servers.load import market
 from benchmarks.servers.ours import serving
 

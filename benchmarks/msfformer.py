@@ -15,14 +15,14 @@ import torch
 from torch import Tensor, nn
 
 from barsmith import open_market, simulated_bars
-from barsmith.artifact.model import Model
-from barsmith.artifact.parity import BATCHES, disagreement, run_torch, sample_inputs
+from barsmith.export.parity import BATCHES, disagreement, run_torch, sample_inputs
 from barsmith.learn import Fitted, Population, Session, Stage
 from barsmith.learn.devices import pick_device, training_on
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.stepper import Stepper
 from barsmith.policy import Policy
 from barsmith.policy.policy import AccountHalf, MarketHalf
+from barsmith.registry.model import Model
 from barsmith_msfformer.fitting import Forecasting
 from barsmith_msfformer.forecaster import Forecaster
 from benchmarks.eager import eager_loop

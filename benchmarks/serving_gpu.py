@@ -20,9 +20,9 @@ from pathlib import Path
 import numpy as np
 
 from barsmith import Client, Model, Registry
-from barsmith.artifact.manifest import Provenance
-from barsmith.artifact.registry import MODEL_FILE
-from barsmith.artifact.runtime import CPU, CUDA, onnxruntime, require_cuda
+from barsmith.registry.manifest import Provenance
+from barsmith.registry.versions import MODEL_FILE
+from barsmith.runtime.sessions import CPU, CUDA, onnxruntime, require_cuda
 from barsmith_server.logs import logging_to_stderr
 from barsmith_server.runner import Runner
 from benchmarks.harness import Row, conclude, interleave, options

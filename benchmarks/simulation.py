@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 import barsmith
-from barsmith.evaluate.trading import decisions_of, trade
+from barsmith.evaluation.trading import decisions_of, trade
 from barsmith.learn import TradingEnv, TradingVectorEnv, validation
 from barsmith.sim import Simulator
 from benchmarks.harness import Row, conclude, interleave, options, peer_python, worker

@@ -17,17 +17,17 @@ import numpy as np
 import pandas as pd
 
 import barsmith
-from barsmith.evaluate.backtest import assess
-from barsmith.evaluate.baselines import Baselines
-from barsmith.evaluate.luck import sharpe
-from barsmith.evaluate.trading import Record, decisions_of, returns_of, trade
-from barsmith.evaluate.verdict import judge
+from barsmith.account.simulator import Simulator
+from barsmith.evaluation.backtest import assess
+from barsmith.evaluation.baselines import Baselines
+from barsmith.evaluation.trading import Record, decisions_of, returns_of, trade
+from barsmith.evaluation.verdict import judge
 from barsmith.market.market import Market
+from barsmith.registry.deflated_sharpe import sharpe
 from barsmith.signature import ORDER_COLUMNS
-from barsmith.sim.simulator import Simulator
 from benchmarks import harness
-from tests.evaluate import users
 from tests.policies import Reversion
+from tests.registry import users
 
 YEAR, WARM_UP, LOTS = 6264, 256, 0.1
 SPANS = (2, 3, 4, 6, 9, 14, 21, 32, 48, 72)

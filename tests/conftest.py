@@ -66,9 +66,9 @@ def bars_file(bars, tmp_path_factory):
 @pytest.fixture(scope="session")
 def _built_rule(bars):
     from barsmith import open_market
-    from barsmith.artifact.manifest import Period
-    from barsmith.artifact.publishing import build_model
+    from barsmith.export.build import build_model
     from barsmith.policy import SizingConfig
+    from barsmith.runtime.card import Period
     from tests.policies import Reversion
 
     market = open_market(bars[:1000]).warmed_up(256)
@@ -81,8 +81,8 @@ def _built_rule(bars):
 @pytest.fixture
 def rule(_built_rule, home):
     """`rule@1` in this test's registry. It trades EURUSD H1 often, and saw the first 1000 `bars`."""
-    from barsmith.artifact.model import Model
-    from barsmith.artifact.publishing import register
+    from barsmith.registry.model import Model
+    from barsmith.registry.publishing import register
 
     model, market = _built_rule
     return register(Model(model.content), "rule", market)
@@ -116,7 +116,38 @@ def held(monkeypatch):
             if seconds:
                 Timer(seconds, files[path].close).start()
             else:
-                patched.setattr("barsmith.storage.PATIENCE", 0.1, raising=False)
+                patched.setattr("barsmith.core.storage.PATIENCE", 0.1, raising=False)
             yield
 
     return hold
+
+
+@pytest.fixture(scope="session")
+def fader():
+    return Path(__file__).parent / "workflows/fader.py"
+
+
+@pytest.fixture
+def trainings(tmp_path, monkeypatch):
+    """The file in which the `fader` trainer notes the range of each model that it trains."""
+    log = tmp_path / "trainings.log"
+    log.touch()
+    monkeypatch.setenv("FADER_LOG", str(log))
+    return log
+
+
+@pytest.fixture(scope="session")
+def unseen(bars):
+    """The options for bars that `rule` has not seen."""
+    return {"start": bars.index[1000], "end": bars.index[2000]}
+
+
+@pytest.fixture
+def walk(fader):
+    import barsmith
+
+    def run(bars, **options):
+        usual = {"name": "wf", "folds": 2, "plugins": [fader], "jobs": 1, "device": "cpu", "progress": False}
+        return barsmith.walkforward("fader", bars, **usual | options)
+
+    return run

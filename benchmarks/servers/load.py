@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from barsmith import Model, Registry, simulated_bars
-from barsmith.artifact.manifest import Provenance
-from barsmith.artifact.registry import MODEL_FILE
 from barsmith.client import Question
 from barsmith.market.bars import Bars
+from barsmith.registry.manifest import Provenance
+from barsmith.registry.versions import MODEL_FILE
 from barsmith.signature import Inputs, flat_account
 
 NAME = "bench"

@@ -15,7 +15,7 @@ import grpc
 import numpy as np
 
 from barsmith import Model
-from barsmith.artifact.triton import export_repository
+from barsmith.export.triton import export_repository
 from barsmith.signature import Inputs
 from barsmith_proto import inference
 from benchmarks.harness import peer_python

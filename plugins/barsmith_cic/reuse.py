@@ -1,4 +1,4 @@
-"""Finding the skills of a registered version, and checking that they suit another run."""
+"""EvaluationRecord the skills of a registered version, and checking that they suit another run."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

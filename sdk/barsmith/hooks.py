@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import pluggy
 
 if TYPE_CHECKING:
-    from barsmith.config import Config
+    from barsmith.core.config import Config
 
 hookimpl = pluggy.HookimplMarker("barsmith")
 hookspec = pluggy.HookspecMarker("barsmith")

@@ -21,14 +21,14 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 
-from barsmith.artifact.model import Model
 from barsmith.client import Client
-from barsmith.evaluate.trading import Record, decisions_of, trade
+from barsmith.evaluation.trading import Record, decisions_of, trade
+from barsmith.learn.catalog import catalog
 from barsmith.learn.progress import Progress
-from barsmith.learn.training import train
 from barsmith.market.simulated import simulated_bars
-from barsmith.plugins import catalog
+from barsmith.registry.model import Model
 from barsmith.signature import Outputs
+from barsmith.workflows.train import train
 
 # A short run that still crosses rounds, stacks members, and exports them however badly they do.
 QUICK = {"members": 2, "round_steps": 16, "min_evidence": -1e9}

@@ -1,15 +1,9 @@
 """A gRPC server for Barsmith's models: thin `services` over one `engine` that knows no transport."""
 
-from typing import TYPE_CHECKING
-
+from barsmith.core.lazy import exports
 from barsmith.hooks import Register, hookimpl
-from barsmith.lazy import exports
 
-if TYPE_CHECKING:
-    from barsmith_server.server import Server as Server
-    from barsmith_server.server import running as running
-else:
-    __getattr__, _, __all__ = exports(__name__)  # no `__dir__`, or looking for hooks would import them
+__getattr__, _, __all__ = exports(__name__, __file__)  # no `__dir__`, or pluggy would import them
 
 COMMANDS = {
     "demo": ("demo", "Train, export, serve, call and backtest, in one command."),

@@ -12,9 +12,9 @@ from functools import partial
 
 import numpy as np
 
-from barsmith.artifact.model import Model
-from barsmith.artifact.runtime import onnxruntime, open_session
-from barsmith.errors import DeviceError
+from barsmith.core.errors import DeviceError
+from barsmith.registry.model import Model
+from barsmith.runtime.sessions import onnxruntime, open_session
 from barsmith.signature import Inputs, Outputs
 from barsmith_server.logs import log
 

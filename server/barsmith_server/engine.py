@@ -6,20 +6,20 @@ import time
 from threading import Event, Thread
 from typing import Any
 
-from barsmith.artifact.halts import halt_of
-from barsmith.artifact.manifest import Card
-from barsmith.artifact.registry import LATEST, Registry, Version
 from barsmith.client.statuses import status_of
-from barsmith.decide.halted import any_card, halt_behind, halted_reply
-from barsmith.decide.question import LONGEST_TEXT, Question, unpack
-from barsmith.errors import BarsmithError, CorruptError, InputError
-from barsmith.storage import home
+from barsmith.core.errors import BarsmithError, CorruptError, InputError
+from barsmith.core.storage import home
+from barsmith.registry.halts import any_card, halt_behind, halt_of
+from barsmith.registry.versions import LATEST, Registry, Version
+from barsmith.runtime.card import Card
+from barsmith.runtime.halted_reply import halted_reply
+from barsmith.runtime.question import LONGEST_TEXT, Question, unpack
 from barsmith_proto import v1
 from barsmith_server import metrics
 from barsmith_server.journal import Journal
 from barsmith_server.logs import Throttled, log
+from barsmith_server.model_cache import ModelCache
 from barsmith_server.settings import Settings
-from barsmith_server.shelf import Shelf
 
 REFRESH_SECONDS = 0.25
 LONGEST_REASON = 600  # a status must fit in a header
@@ -41,7 +41,7 @@ class Engine:
 
             check_cuda()
         self.registry = Registry()
-        self.shelf = Shelf(self.registry, settings.device, settings.max_models)
+        self.cache = ModelCache(self.registry, settings.device, settings.max_models)
         self.warn = Throttled()
         size = settings.journal_mb * 1_000_000
         self._journal = Journal(home().resolve(), size, settings.workers) if size else None
@@ -60,8 +60,8 @@ class Engine:
         for name in self.registry.names():
             try:
                 for alias in self.registry.aliases(name):
-                    if len(self.shelf.followed()) < self.shelf.capacity:
-                        self.shelf.get(f"{name}@{alias}")
+                    if len(self.cache.followed()) < self.cache.capacity:
+                        self.cache.get(f"{name}@{alias}")
             except (BarsmithError, OSError) as error:
                 log("load_failed", logging.ERROR, model=name, reason=str(error))
 
@@ -99,7 +99,7 @@ class Engine:
     def _described(self, model: str) -> Any:
         """Clients watch for a halt here, so one is told even if the version does not load."""
         try:
-            served = self.shelf.get(model)
+            served = self.cache.get(model)
             return self._info(served.version, served.card)
         except Exception:
             name, halt = halt_behind(model, self.registry)
@@ -127,7 +127,7 @@ class Engine:
 
     def _answer(self, model: str, questions: list[Question]) -> list[Any]:
         try:
-            return self.shelf.get(model).answer(questions)
+            return self.cache.get(model).answer(questions)
         except BarsmithError as error:
             failure = error.with_traceback(None)
         except Exception:  # the other models in this batch still get their answers
@@ -148,7 +148,7 @@ class Engine:
         )
 
     def _aliases(self, name: str) -> dict[str, Version]:
-        followed, found = self.shelf.followed(), {}
+        followed, found = self.cache.followed(), {}
         with contextlib.suppress(BarsmithError):
             found[LATEST] = self.registry.resolve(name)
             for alias in self.registry.aliases(name):
@@ -159,7 +159,7 @@ class Engine:
         }
 
     def _info(self, version: Version, card: Card) -> Any:
-        devices = {served.version: str(served.runner) for served in self.shelf.followed().values()}
+        devices = {served.version: str(served.runner) for served in self.cache.followed().values()}
         return v1.ModelInfo(
             name=version.name,
             version=version.number,
@@ -172,7 +172,7 @@ class Engine:
     def _watch(self) -> None:
         while not self._closing.wait(REFRESH_SECONDS):
             try:
-                self.shelf.refresh()
+                self.cache.refresh()
             except Exception:  # or no promotion or rollback would ever be followed again
                 log("fault", logging.ERROR, trace=True)
 

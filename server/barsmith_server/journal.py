@@ -19,9 +19,9 @@ from typing import BinaryIO, NamedTuple
 
 from google.protobuf.message import DecodeError
 
-from barsmith.decide.decision import Decision
-from barsmith.decide.question import Question, unpack
-from barsmith.errors import CorruptError, NotFoundError
+from barsmith.core.errors import CorruptError, NotFoundError
+from barsmith.runtime.decision import Decision
+from barsmith.runtime.question import Question, unpack
 from barsmith_proto import v1
 
 JOURNAL_FORMAT = 1

@@ -9,8 +9,8 @@ import sys
 import grpc
 
 from barsmith.client.connection import is_loopback
-from barsmith.errors import InputError
-from barsmith.storage import home
+from barsmith.core.errors import InputError
+from barsmith.core.storage import home
 from barsmith_server.settings import Settings
 from barsmith_server.tokens import Tokens
 

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from barsmith.artifact.manifest import Card
-from barsmith.artifact.model import Model
-from barsmith.artifact.runtime import has_gpu
-from barsmith.decide.checks import OutputError, check_outputs
-from barsmith.errors import CorruptError, DeviceError
+from barsmith.core.errors import CorruptError, DeviceError
 from barsmith.market.timeframes import timeframe_seconds
+from barsmith.registry.model import Model
+from barsmith.runtime.card import Card
+from barsmith.runtime.checks import OutputError, check_outputs
+from barsmith.runtime.sessions import has_gpu
 from barsmith.signature import Inputs, Outputs, flat_account
 from barsmith_server.logs import log
 from barsmith_server.settings import Device

@@ -13,9 +13,9 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from barsmith.client import Client
-from barsmith.decide.question import MESSAGE_BYTES
-from barsmith.errors import InputError
-from barsmith.storage import home
+from barsmith.core.errors import InputError
+from barsmith.core.storage import home
+from barsmith.runtime.question import MESSAGE_BYTES
 from barsmith_proto import DECISIONS, INFERENCE
 from barsmith_server.engine import Engine
 from barsmith_server.listening import (
@@ -27,7 +27,7 @@ from barsmith_server.listening import (
 )
 from barsmith_server.services.decisions import MOST_STREAMS, Decisions
 from barsmith_server.services.inference import Inference
-from barsmith_server.services.wiring import Doorman, handlers
+from barsmith_server.services.wiring import AuthInterceptor, handlers
 from barsmith_server.settings import Settings
 from barsmith_server.tokens import Gate, Tokens
 
@@ -94,7 +94,7 @@ class Server:
                 handlers(self._decisions, DECISIONS, calls, streams),
                 handlers(Inference(self.engine), INFERENCE, calls, streams),
             ],
-            [Doorman(self._gate, self.engine.warn)],
+            [AuthInterceptor(self._gate, self.engine.warn)],
             _options(self.settings),
             maximum_concurrent_rpcs=self.settings.max_calls,
         )

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, FilePath, model_validator
 
-from barsmith.config import Config
+from barsmith.core.config import Config
 
 Device = Literal["auto", "cpu", "cuda"]
 

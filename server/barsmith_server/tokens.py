@@ -10,9 +10,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from barsmith.config import suggest
-from barsmith.errors import CorruptError, InputError, NotFoundError
-from barsmith.storage import (
+from barsmith.core.config import suggest
+from barsmith.core.errors import CorruptError, InputError, NotFoundError
+from barsmith.core.storage import (
     CALL_PATIENCE,
     checked_name,
     read_file,

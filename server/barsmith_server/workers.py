@@ -13,7 +13,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from barsmith.errors import BarsmithError, InputError
+from barsmith.core.errors import BarsmithError, InputError
 from barsmith_server.logs import log, logging_to_stderr
 from barsmith_server.settings import Settings
 

@@ -15,7 +15,7 @@ import pytest
 
 import barsmith
 from barsmith.market.clocks import Clock
-from tests.artifact.test_importing import ADAPTER, network
+from tests.workflows.test_importing import ADAPTER, network
 
 FADER = Path(__file__).parents[1] / "evaluate" / "fader.py"
 TD3 = {"steps": 20, "device": "cpu", "progress": False, "settings": {"members": 2, "round_steps": 20}}

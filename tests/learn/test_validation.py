@@ -11,8 +11,9 @@ import barsmith
 from barsmith.learn import Agent, Population
 from barsmith.learn.progress import Progress
 from barsmith.learn.recipe import Recipe
-from barsmith.learn.training import export_run, new_session
+from barsmith.learn.training import new_session
 from barsmith.policy import action_for
+from barsmith.workflows.train import export_run
 
 SMALL = {"members": 2, "features": "candle", "history": 4, "round_steps": 10, "min_evidence": -100}
 FREE = {"spread": 0, "swap": 0}

@@ -4,9 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from barsmith import InputError, open_market
+from barsmith.account import records
 from barsmith.market.symbols import same_symbol
 from barsmith.market.terms import Terms
-from barsmith.sim import Simulator, records
+from barsmith.sim import Simulator
 from tests.markets import frame_of, market_of
 
 INDEX = (

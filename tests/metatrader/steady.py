@@ -3,9 +3,10 @@
 import pytest
 
 import barsmith
-from barsmith.artifact.model import Model
-from barsmith.artifact.publishing import build_model, register
+from barsmith.export.build import build_model
 from barsmith.policy import SizingConfig
+from barsmith.registry.model import Model
+from barsmith.registry.publishing import register
 from tests.metatrader.policies import Steady
 from tests.metatrader.robots import MAGIC
 

@@ -5,8 +5,9 @@ import shutil
 import pytest
 
 from barsmith import Registry
-from barsmith.artifact.halts import Halt, set_halt
-from barsmith.artifact.manifest import Provenance
+from barsmith.registry.halts import set_halt
+from barsmith.registry.manifest import Provenance
+from barsmith.runtime.halt import Halt
 from barsmith_server import running
 from tests.metatrader.steady import LOTS, _steady, held, next_bar, rule  # noqa: F401
 

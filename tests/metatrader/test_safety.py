@@ -11,9 +11,10 @@ import psutil
 import pytest
 
 import barsmith
-from barsmith.artifact.halts import Halt, set_halt
-from barsmith.errors import BarsmithError
+from barsmith.core.errors import BarsmithError
 from barsmith.market.clocks import UTC
+from barsmith.registry.halts import set_halt
+from barsmith.runtime.halt import Halt
 from barsmith_server import running
 from barsmith_server.journal import entries
 from barsmith_server.tokens import Tokens

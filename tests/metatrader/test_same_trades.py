@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 import barsmith
-from barsmith.market import feed
+from barsmith.account import feed
+from barsmith.account.orders import plan_side
 from barsmith.market.clocks import clock
 from barsmith.market.symbols import find_symbol
 from barsmith.policy import SizingConfig
-from barsmith.sim.orders import plan_side
 from tests.markets import with_frozen
 from tests.metatrader.conftest import COSTS
 from tests.metatrader.policies import Clockwork, Steady

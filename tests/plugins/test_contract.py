@@ -9,11 +9,11 @@ import pytest
 import torch
 
 import barsmith
-from barsmith.artifact.parity import disagreement, sample_inputs
-from barsmith.errors import PluginError
+from barsmith.core.errors import PluginError
+from barsmith.export.parity import disagreement, sample_inputs
 from barsmith.learn import Trainer
+from barsmith.learn.catalog import Part, catalog
 from barsmith.learn.loop import Loop
-from barsmith.plugins import Part, catalog
 from barsmith.policy import Feature, Observing
 from barsmith.signature import Outputs
 from barsmith.testing import check_trainer

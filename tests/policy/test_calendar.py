@@ -3,10 +3,10 @@ import pandas as pd
 import torch
 from torch import nn
 
-from barsmith.artifact.export import traced
-from barsmith.artifact.runtime import open_session
+from barsmith.export.graph import traced
 from barsmith.policy import Window
 from barsmith.policy.features import Time
+from barsmith.runtime.sessions import open_session
 
 
 class OfTimes(nn.Module):

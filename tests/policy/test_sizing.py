@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import barsmith
-from barsmith.artifact.parity import sample_inputs
+from barsmith.export.parity import sample_inputs
 from barsmith.policy import Sizing, SizingConfig, action_for
 from barsmith.signature import flat_account
 

@@ -8,11 +8,11 @@ import torch
 from safetensors.torch import load as load_tensors
 
 import barsmith
+from barsmith.core.storage import runs_of
 from barsmith.learn import restore, section
 from barsmith.learn.run import Run, packed
-from barsmith.learn.training import export_run
 from barsmith.sim import Dataset
-from barsmith.storage import runs_of
+from barsmith.workflows.train import export_run
 
 FILE, END = "EURUSD_H1.csv", "2020-03-03 16:00:00"
 TD3 = {"members": 2, "history": 4, "hidden": "8", "encoder.hidden": "8", "round_steps": 20}

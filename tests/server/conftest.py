@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 from barsmith import Registry
-from barsmith.artifact.manifest import Provenance
-from barsmith.artifact.registry import MODEL_FILE
 from barsmith.client import Question
 from barsmith.client.connection import CHANNEL_OPTIONS, method
+from barsmith.registry.manifest import Provenance
+from barsmith.registry.versions import MODEL_FILE
 from barsmith.signature import flat_account
 from barsmith_proto import v1
 from barsmith_server import running

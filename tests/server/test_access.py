@@ -11,7 +11,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from barsmith import Client
 from barsmith.client import ServerError
 from barsmith.client.connection import Connection
-from barsmith.errors import InputError
+from barsmith.core.errors import InputError
 from barsmith_server import listening, running
 from barsmith_server.settings import Settings
 from barsmith_server.tokens import Gate, Tokens

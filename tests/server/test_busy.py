@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from barsmith import Client, Registry
-from barsmith.artifact.halts import Halt
+from barsmith.runtime.halt import Halt
 from barsmith_server.tokens import Tokens
 from tests.server.conftest import eventually
 

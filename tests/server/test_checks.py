@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import barsmith
 from barsmith.client import Decision, ServerError
-from barsmith.decide.question import MESSAGE_BYTES, MOST_QUESTIONS, pack
-from barsmith.errors import InputError
+from barsmith.core.errors import InputError
+from barsmith.runtime.question import MESSAGE_BYTES, MOST_QUESTIONS, pack
 from barsmith.signature import Inputs, flat_account
 from barsmith_proto import v1
 from tests.server.conftest import LIMITS, request, unary

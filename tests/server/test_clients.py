@@ -13,9 +13,9 @@ from grpc import StatusCode
 from barsmith import AsyncClient, Client
 from barsmith.client import ServerError
 from barsmith.client.connection import method
-from barsmith.decide.batcher import Batcher
-from barsmith.decide.question import pack, unpack
-from barsmith.errors import InputError, NotFoundError
+from barsmith.core.errors import InputError, NotFoundError
+from barsmith.runtime.batcher import Batcher
+from barsmith.runtime.question import pack, unpack
 from barsmith.signature import flat_account
 from barsmith_server import running
 from tests.server.conftest import eventually, request, unary
@@ -69,7 +69,7 @@ def test_threads_that_come_during_a_run_share_the_next(server, client, channel, 
             client.decide_many([ask(at)])[0].reply if shared == "client" else unary(channel)(request(ask(at)))
         ).orders
 
-    batcher = client._batcher if shared == "client" else server.engine.shelf.get("rule@1").answer
+    batcher = client._batcher if shared == "client" else server.engine.cache.get("rule@1").answer
     with ThreadPoolExecutor(9) as pool:
         first = pool.submit(call, 1500)
         assert slow.entered.wait(30)  # a lone caller went straight in

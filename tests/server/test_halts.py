@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from barsmith import AsyncClient, Registry
-from barsmith.artifact.halts import Halt, set_halt
-from barsmith.errors import BarsmithError
+from barsmith.core.errors import BarsmithError
+from barsmith.registry.halts import set_halt
+from barsmith.runtime.halt import Halt
 from barsmith_proto import v1
 from barsmith_server import running
 from tests.server.conftest import request, unary

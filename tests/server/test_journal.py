@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import barsmith
-from barsmith.decide.question import pack
-from barsmith.errors import InputError
+from barsmith.core.errors import InputError
+from barsmith.runtime.question import pack
 from barsmith_proto import v1
 from barsmith_server import journal, running
 from tests.policies import Reversion

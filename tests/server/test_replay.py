@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import barsmith
-from barsmith.errors import InputError
-from barsmith.evaluate.trading import trade
+from barsmith.core.errors import InputError
+from barsmith.evaluation.trading import trade
 from barsmith.market.clocks import clock
 from barsmith.market.rollover import must_hold
 

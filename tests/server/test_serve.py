@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from barsmith import Client, Registry
-from barsmith.artifact.runtime import has_gpu
-from barsmith.errors import InputError
+from barsmith.core.errors import InputError
+from barsmith.runtime.sessions import has_gpu
 from barsmith_server import journal
 from barsmith_server.listening import allow_connections
 from barsmith_server.runner import Runner, Size, made_up_inputs

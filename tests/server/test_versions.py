@@ -13,11 +13,12 @@ import psutil
 import pytest
 
 from barsmith import Registry
-from barsmith.artifact.halts import Halt, halt_file, halt_of
-from barsmith.artifact.packing import verify
-from barsmith.errors import CorruptError, NotFoundError
+from barsmith.core.errors import CorruptError, NotFoundError
+from barsmith.registry.halts import halt_file, halt_of
+from barsmith.registry.model import verify
+from barsmith.runtime.halt import Halt
 from barsmith_server import running
-from barsmith_server.shelf import Served
+from barsmith_server.model_cache import Served
 from tests.server.conftest import eventually
 
 PUBLISHER = """
@@ -85,7 +86,7 @@ def test_a_changed_file_is_refused_until_it_is_mended(client, rule, ask):
 def test_a_deleted_model_stops_answering(server, client, rule, ask):
     assert answering(client, ask, "rule@1") == 1
     shutil.rmtree(rule.version.folder.parent)
-    eventually(lambda: not server.engine.shelf.followed())
+    eventually(lambda: not server.engine.cache.followed())
     with pytest.raises(NotFoundError):
         answering(client, ask, "rule@1")
 
@@ -96,7 +97,7 @@ def test_the_model_unused_for_longest_makes_room(publish, ask):
         for number in (1, 2, 1, 3):
             assert answering(client, ask, f"rule@{number}") == number
             time.sleep(0.02)  # longer than a tick of Windows' clock
-        assert set(server.engine.shelf.followed()) == {"rule@1", "rule@3"}
+        assert set(server.engine.cache.followed()) == {"rule@1", "rule@3"}
 
 
 def test_200_promotions_under_load_fail_no_request_and_leak_nothing(rule, publish, ask, monkeypatch):

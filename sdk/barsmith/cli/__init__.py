@@ -10,10 +10,10 @@ from typing import Any
 
 import click
 
-from barsmith.config import suggest
-from barsmith.dlls import explaining_dll_errors
-from barsmith.errors import BarsmithError
-from barsmith.plugins import catalog, find_command
+from barsmith.core.config import suggest
+from barsmith.core.dlls import explaining_dll_errors
+from barsmith.core.errors import BarsmithError
+from barsmith.learn.catalog import catalog, find_command
 
 
 class Commands(click.Group):

@@ -6,7 +6,7 @@ from barsmith.cli.market_options import market_options
 from barsmith.cli.results import shows_result
 
 if TYPE_CHECKING:
-    from barsmith.evaluate.result import Backtest
+    from barsmith.evaluation.backtest import Backtest
 
 
 @click.command("backtest")
@@ -21,6 +21,6 @@ def command(**arguments: Any) -> "Backtest":
     The verdict is in_sample, collapsed, too_few_trades, unproven or edge. The result goes on record for
     good: promotion reads every test of a version, and each is a trial against others on the same bars.
     """
-    from barsmith.evaluate.backtest import backtest
+    from barsmith.evaluation.backtest import backtest
 
     return backtest(**arguments)

@@ -8,11 +8,11 @@ from barsmith.cli.market_options import market_options
 from barsmith.cli.output import json_option
 from barsmith.cli.recipe_options import parse_pairs, plugin_option
 from barsmith.cli.wildcards import expanded
-from barsmith.errors import InputError
+from barsmith.core.errors import InputError
+from barsmith.core.text_files import read_toml
+from barsmith.learn.catalog import catalog
 from barsmith.learn.recipe import nested
-from barsmith.plugins import catalog
 from barsmith.sim.settings import SourceConfig
-from barsmith.text_files import read_toml
 
 SHORTCUTS = {"model": "--model", "histories": "--history", "episodes": "--episodes"}
 
@@ -56,7 +56,7 @@ class CollectCommand(click.Command):
 @json_option
 def command(config: Path | None, pairs: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     """Let SOURCE trade the bars, and write a dataset for `barsmith train --dataset`."""
-    from barsmith.learn.collecting import collect
+    from barsmith.workflows.collect import collect
 
     named = {key: value for key in SHORTCUTS if (value := arguments.pop(key))}
     settings = nested(read_toml(config) if config else {}, parse_pairs(pairs), named)

@@ -6,8 +6,8 @@ from typing import Any
 import click
 from pydantic import ValidationError
 
-from barsmith.config import Config, reason_for
-from barsmith.errors import InputError
+from barsmith.core.config import Config, reason_for
+from barsmith.core.errors import InputError
 
 Command = Callable[..., Any]
 FLAGS = {"start": "--from", "end": "--to"}

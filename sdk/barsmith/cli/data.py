@@ -22,10 +22,10 @@ def inspect(files: tuple[str, ...], as_json: bool, **reading: Any) -> None:
 
     Takes CSV and other delimited text, Parquet, gzip and zip. Several files are joined into one history.
     """
-    from barsmith.market.reading import read_history
-    from barsmith.market.reading.summary import summarise
+    from barsmith.readers.bars import assemble_bars
+    from barsmith.readers.summary import summarise
 
-    found = summarise(read_history(files, **reading))
+    found = summarise(assemble_bars(files, **reading))
     report(found, _text(found), as_json)
 
 
@@ -33,7 +33,7 @@ def _text(found: dict[str, Any]) -> str:
     spread = found["median_spread"]
     written = " before adjustment" if found["adjusted_until"] else ""
     rows = [
-        ("Source", found["source"]),
+        ("BarSource", found["source"]),
         (
             found["kind"].capitalize(),
             f"{found['bars']:,} {found['timeframe'] or '(--timeframe builds bars)'}",

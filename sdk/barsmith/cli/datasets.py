@@ -41,7 +41,7 @@ def merge(files: tuple[str, ...], out: str, as_json: bool) -> None:
 
 
 def report_dataset(dataset: "Dataset", file: str, as_json: bool) -> None:
-    from barsmith.market.reading.table import counted
+    from barsmith.core.formatting import counted
 
     path = Path(file).expanduser()
     found: dict[str, Any] = dataset.summary() | {"path": str(path), "bytes": path.stat().st_size}
@@ -61,6 +61,6 @@ def report_dataset(dataset: "Dataset", file: str, as_json: bool) -> None:
         ),
     ]
     for origin in dataset.header.origins:
-        rows += [("Source", f"{origin.source}, {counted(origin.episodes, 'episode')}; {origin.costs}")]
+        rows += [("BarSource", f"{origin.source}, {counted(origin.episodes, 'episode')}; {origin.costs}")]
         rows += [("", note) for note in origin.notes]
     report(found, table(rows), as_json)

@@ -2,10 +2,10 @@ from pathlib import Path
 
 import click
 
-from barsmith.artifact.registry import Registry
 from barsmith.cli.output import json_option, report
-from barsmith.errors import InputError
-from barsmith.storage import runs_of, write_atomically
+from barsmith.core.errors import InputError
+from barsmith.core.storage import runs_of, write_atomically
+from barsmith.registry.versions import Registry
 
 
 @click.command("export")
@@ -19,7 +19,7 @@ def command(model: str, out: Path, run: bool, as_json: bool) -> None:
         raise InputError(f"--out must end in .onnx, by which other commands know a model's file, not {out}.")
     registry = Registry()
     if run or ("@" not in model and model not in registry.names() and runs_of(model)):
-        from barsmith.learn.training import export_run
+        from barsmith.workflows.train import export_run
 
         name, number, content = model, None, export_run(model).content
     else:

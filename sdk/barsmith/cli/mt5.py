@@ -10,7 +10,7 @@ import click
 from barsmith.cli.bar_options import READING_KEYS, reading_options
 from barsmith.cli.config_options import config_options
 from barsmith.cli.output import json_option, note, report
-from barsmith.errors import InputError
+from barsmith.core.errors import InputError
 from barsmith.market.clocks import BROKER, clock
 from barsmith.market.symbols import same_symbol
 from barsmith.market.terms import Terms
@@ -67,9 +67,9 @@ def install(
 
     --timezone is the broker's clock. With neither it nor --bars, NY+7 is assumed.
     """
-    from barsmith.artifact.model import load
     from barsmith.metatrader import installing
     from barsmith.metatrader.agreement import agreement
+    from barsmith.registry.model import load
 
     reading = {key: options.pop(key) for key in READING_KEYS}
     broker_clock, agreed, lines = clock(reading["timezone"] or BROKER.name), None, []

@@ -6,9 +6,9 @@ import click
 
 from barsmith.cli.output import json_option, report, table
 from barsmith.cli.recipe_options import plugin_option
-from barsmith.errors import InputError
-from barsmith.plugins import KINDS, catalog
-from barsmith.storage import checked_name
+from barsmith.core.errors import InputError
+from barsmith.core.storage import checked_name
+from barsmith.learn.catalog import KINDS, catalog
 
 TEMPLATE = Path(__file__).parents[1] / "templates" / "plugin"
 

@@ -25,7 +25,7 @@ PEM = click.Path(exists=True, dir_okay=False)
 def command(model: str, server: str | None, as_json: bool, **options: Any) -> None:
     """Ask MODEL what a flat account should hold after the last bar, which is taken to be closed."""
     from barsmith.market.clocks import iso
-    from barsmith.market.market import open_market
+    from barsmith.readers.markets import open_market
 
     connection = {key: options.pop(key) for key in ("timeout", "token", "tls", "ca", "certificate", "key")}
     if server:
@@ -35,7 +35,7 @@ def command(model: str, server: str | None, as_json: bool, **options: Any) -> No
             market = open_market(expected=client.models(model)[0].card.symbol, **options)
             decision = client.predict(model, market)
     else:
-        from barsmith.artifact.model import load
+        from barsmith.registry.model import load
 
         loaded = load(model)
         market = loaded.open_market(**options)

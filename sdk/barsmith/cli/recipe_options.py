@@ -7,11 +7,11 @@ from typing import Any
 
 import click
 
-from barsmith.config import Config
-from barsmith.errors import InputError
+from barsmith.core.config import Config
+from barsmith.core.errors import InputError
+from barsmith.core.text_files import read_toml
+from barsmith.learn.catalog import catalog
 from barsmith.learn.recipe import Recipe, nested
-from barsmith.plugins import catalog
-from barsmith.text_files import read_toml
 
 
 def _load_plugins(ctx: click.Context, option: click.Parameter, files: tuple[str, ...]) -> tuple[str, ...]:

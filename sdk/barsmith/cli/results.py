@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from barsmith.cli.output import json_option, note, report, table
-from barsmith.errors import InputError
-from barsmith.storage import check_replaceable, matching
+from barsmith.core.errors import InputError
+from barsmith.core.storage import check_replaceable, matching
 
 if TYPE_CHECKING:
-    from barsmith.evaluate.result import Backtest
+    from barsmith.evaluation.backtest import Backtest
 
 WIDTH = 110
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -44,14 +44,14 @@ def shows_result(command: Callable[..., "Backtest"]) -> Callable[..., None]:
 
 
 def _text(result: "Backtest") -> str:
-    from barsmith.evaluate import wording
+    from barsmith.evaluation import formatting
 
     sections = [
         _wrapped([f"Verdict on {result.title}: {result.verdict}", result.reason, *result.notes]),
-        table(wording.figure_rows(result.figures, wording.MAIN)),
-        table(wording.comparison_rows(result)),
-        *map(table, wording.study_tables(result).values()),
-        _wrapped(wording.conditions(result)),
+        table(formatting.figure_rows(result.figures, formatting.MAIN)),
+        table(formatting.comparison_rows(result)),
+        *map(table, formatting.study_tables(result).values()),
+        _wrapped(formatting.conditions(result)),
     ]
     return "\n\n".join(sections)
 

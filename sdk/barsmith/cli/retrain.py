@@ -7,7 +7,7 @@ from barsmith.cli.recipe_options import plugin_option
 from barsmith.cli.results import shows_result
 
 if TYPE_CHECKING:
-    from barsmith.evaluate.result import Backtest
+    from barsmith.evaluation.backtest import Backtest
 
 
 @click.command("retrain")
@@ -27,6 +27,6 @@ def command(**arguments: Any) -> "Backtest":
     NAME@3 extends that version's, and a bare name the last. The recipe and the costs
     stay the same, so this counts as no new trial.
     """
-    from barsmith.evaluate.walkforward import retrain
+    from barsmith.workflows.walkforward import retrain
 
     return retrain(**arguments)

@@ -6,8 +6,8 @@ import click
 from barsmith.cli.market_options import market_options
 from barsmith.cli.output import json_option, note, report_version
 from barsmith.cli.recipe_options import describe_settings, recipe_options
+from barsmith.learn.catalog import catalog
 from barsmith.learn.recipe import PART_KINDS, Recipe
-from barsmith.plugins import catalog
 
 INTERRUPTED = 130
 
@@ -48,7 +48,7 @@ class TrainCommand(click.Command):
 @json_option
 def command(as_json: bool, **arguments: Any) -> None:
     """Train ALGORITHM, export it and register the next version. Ctrl-C saves the run."""
-    from barsmith.learn.training import train
+    from barsmith.workflows.train import train
 
     try:
         version = train(**arguments).version

@@ -5,7 +5,7 @@ import click
 from barsmith.cli.study_options import resumable, study_options
 
 if TYPE_CHECKING:
-    from barsmith.evaluate.result import Backtest
+    from barsmith.evaluation.backtest import Backtest
 
 
 @click.command("tune")
@@ -27,6 +27,6 @@ def command(search: tuple[str, ...], **arguments: Any) -> "Backtest":
     """
     space = {key.strip(): values for key, _, values in (pair.partition("=") for pair in search)}
     with resumable():
-        from barsmith.evaluate.tune import tune
+        from barsmith.workflows.tune import tune
 
         return tune(search=space, **arguments)

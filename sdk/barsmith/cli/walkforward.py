@@ -5,7 +5,7 @@ import click
 from barsmith.cli.study_options import resumable, study_options
 
 if TYPE_CHECKING:
-    from barsmith.evaluate.result import Backtest
+    from barsmith.evaluation.backtest import Backtest
 
 
 @click.command("walkforward")
@@ -17,6 +17,6 @@ def command(**arguments: Any) -> "Backtest":
     and carries that verdict. After an interruption, the same command continues.
     """
     with resumable():
-        from barsmith.evaluate.walkforward import walkforward
+        from barsmith.workflows.walkforward import walkforward
 
         return walkforward(**arguments)

@@ -2,7 +2,7 @@
 
 import click
 
-from barsmith.storage import matching
+from barsmith.core.storage import matching
 
 
 def expanded(ctx: click.Context, parameter: click.Parameter, patterns: tuple[str, ...]) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 from barsmith.client.asynchronous import AsyncClient
 from barsmith.client.blocking import Client
 from barsmith.client.statuses import ServerError
-from barsmith.decide.decision import Decision
-from barsmith.decide.question import Question
+from barsmith.runtime.decision import Decision
+from barsmith.runtime.question import Question
 
 __all__ = ["AsyncClient", "Client", "Decision", "Question", "ServerError"]

@@ -10,7 +10,6 @@ import grpc
 from grpc import StatusCode
 from numpy.typing import ArrayLike
 
-from barsmith.artifact.halts import Halt
 from barsmith.client.connection import (
     DEFAULT_ADDRESS,
     PASSING,
@@ -21,8 +20,9 @@ from barsmith.client.connection import (
     method,
 )
 from barsmith.client.statuses import ServerError, decision_of
-from barsmith.decide.decision import Decision
-from barsmith.decide.question import Question, pack
+from barsmith.runtime.decision import Decision
+from barsmith.runtime.halt import Halt
+from barsmith.runtime.question import Question, pack
 
 STREAMS = 2  # one message is packed or unpacked while the other is answered
 

@@ -9,7 +9,6 @@ from typing import Any, Self
 import grpc
 from numpy.typing import ArrayLike
 
-from barsmith.artifact.halts import Halt
 from barsmith.client.connection import (
     DEFAULT_ADDRESS,
     PASSING,
@@ -20,9 +19,10 @@ from barsmith.client.connection import (
     method,
 )
 from barsmith.client.statuses import decision_of
-from barsmith.decide.batcher import Batcher
-from barsmith.decide.decision import Decision
-from barsmith.decide.question import Question, pack
+from barsmith.runtime.batcher import Batcher
+from barsmith.runtime.decision import Decision
+from barsmith.runtime.halt import Halt
+from barsmith.runtime.question import Question, pack
 
 BUSY = 0.05  # seconds between calls under which a stream is worth opening
 

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple, Self
 import grpc
 from grpc import StatusCode
 
-from barsmith.artifact.halts import Halt
-from barsmith.artifact.manifest import Card
 from barsmith.client.statuses import ServerError, error_of
-from barsmith.errors import BarsmithError, CorruptError, InputError
+from barsmith.core.errors import BarsmithError, CorruptError, InputError
+from barsmith.core.storage import read_versioned
+from barsmith.runtime.card import Card
+from barsmith.runtime.halt import Halt
 from barsmith.signature import SIGNATURE_VERSION
-from barsmith.storage import read_versioned
 from barsmith_proto import DECISIONS, v1
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"

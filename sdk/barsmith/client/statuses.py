@@ -4,8 +4,8 @@ from typing import Any
 
 from grpc import StatusCode
 
-from barsmith.decide.decision import Decision
-from barsmith.errors import BarsmithError, CorruptError, DeviceError, InputError, NotFoundError
+from barsmith.core.errors import BarsmithError, CorruptError, DeviceError, InputError, NotFoundError
+from barsmith.runtime.decision import Decision
 
 ERRORS = {
     StatusCode.INVALID_ARGUMENT: InputError,

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import torch
 
-from barsmith.errors import DeviceError, InputError
+from barsmith.core.errors import DeviceError, InputError
 
 
 def pick_device(name: str) -> torch.device:

@@ -11,18 +11,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from barsmith.artifact.model import Model
-from barsmith.artifact.publishing import register
-from barsmith.errors import InputError
+from barsmith.core.errors import InputError
 from barsmith.learn.exported_sizing import ExportedSizing
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.session import Session
 from barsmith.learn.settings import TrainerConfig
-from barsmith.market.market import open_market
 from barsmith.policy.observer import CLIP, Observer
 from barsmith.policy.policy import Policy
 from barsmith.policy.sizing import ACCOUNT_SIZE, ACTION_SIZE
 from barsmith.policy.window import Window
+from barsmith.readers.markets import open_market
+from barsmith.registry.model import Model
+from barsmith.registry.publishing import register
 from barsmith.sim.rewards import EquityReward, Outcome
 from barsmith.sim.settings import EquityRewardConfig
 

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from barsmith.errors import TrainingError
-from barsmith.learn.arena import Arena
+from barsmith.core.errors import TrainingError
 from barsmith.learn.loop import Data
 from barsmith.learn.population import Population
 from barsmith.policy.sizing import ACCOUNT_SIZE, ACTION_SIZE
+from barsmith.sim.arena import Arena
 from barsmith.sim.rewards import Outcome, Reward, per_bar
 
 COLUMNS = (ACCOUNT_SIZE, ACTION_SIZE, 1, ACCOUNT_SIZE, 1)

@@ -5,10 +5,10 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from barsmith.artifact.export import traced
-from barsmith.artifact.runtime import Session, open_session
-from barsmith.policy.settings import SizingConfig
+from barsmith.account.settings import SizingConfig
+from barsmith.export.graph import traced
 from barsmith.policy.sizing import ACTION_SIZE, Sizing
+from barsmith.runtime.sessions import InferenceSession, open_session
 from barsmith.signature import ACCOUNT_COLUMNS, LIMIT_COLUMNS
 
 STATE = {"scale": 2, "accounts": len(ACCOUNT_COLUMNS), "limits": len(LIMIT_COLUMNS)}
@@ -32,7 +32,7 @@ class _AccountFeatures(Sizing):
 
 
 @cache
-def _sessions(config: SizingConfig) -> list[Session]:
+def _sessions(config: SizingConfig) -> list[InferenceSession]:
     state = {name: torch.ones(2, width).double() for name, width in STATE.items()}
     parts = (
         (_AccountFeatures(config), state),
@@ -43,6 +43,6 @@ def _sessions(config: SizingConfig) -> list[Session]:
     ]
 
 
-def _run(session: Session, **inputs: Tensor) -> list[Tensor]:
+def _run(session: InferenceSession, **inputs: Tensor) -> list[Tensor]:
     outputs = session.run(None, {name: tensor.numpy() for name, tensor in inputs.items()})
     return [torch.from_numpy(output) for output in outputs]

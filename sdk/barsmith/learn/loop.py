@@ -10,7 +10,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from barsmith.errors import InputError, TrainingError
+from barsmith.core.errors import InputError, TrainingError
 from barsmith.learn.population import Member, Population
 from barsmith.learn.progress import Progress
 from barsmith.learn.run import Run, section

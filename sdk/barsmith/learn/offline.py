@@ -7,14 +7,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from barsmith.artifact.manifest import Period
-from barsmith.errors import InputError, TrainingError
-from barsmith.learn.collecting import costs_of
+from barsmith.core.errors import InputError, TrainingError
 from barsmith.learn.experience import Transitions
 from barsmith.learn.seeds import derive
 from barsmith.market.clocks import iso
+from barsmith.runtime.card import Period
 from barsmith.signature import ACCOUNT_COLUMNS
-from barsmith.sim.dataset import ACTION_COLUMNS, Dataset
+from barsmith.sim.dataset import ACTION_COLUMNS, Dataset, costs_of
 from barsmith.sim.rewards import Outcome, per_bar
 
 if TYPE_CHECKING:

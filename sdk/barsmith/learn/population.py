@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call, vmap
 
-from barsmith.errors import InputError, PluginError
+from barsmith.core.errors import InputError, PluginError
 from barsmith.learn.learner import Learner, Regularizer
 
 Member = TypeVar("Member", bound=Learner)

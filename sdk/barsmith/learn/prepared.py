@@ -6,9 +6,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from barsmith.errors import InputError
+from barsmith.core.errors import InputError
 from barsmith.learn import tables
-from barsmith.learn.arena import Arena, full_position, with_ample_deposit
 from barsmith.learn.old_calendar import lacks_calendar, with_old_calendar
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.run import Run
@@ -17,6 +16,7 @@ from barsmith.market.market import Market
 from barsmith.policy.observer import Observer
 from barsmith.policy.sizing import Sizing
 from barsmith.policy.window import Window
+from barsmith.sim.arena import Arena, full_position, with_ample_deposit
 
 FEWEST_BARS = 200
 

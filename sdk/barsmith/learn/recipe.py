@@ -6,10 +6,10 @@ from typing import Any, Self
 
 from pydantic import Field
 
-from barsmith.config import Config
-from barsmith.errors import InputError, PluginError
+from barsmith.core.config import Config
+from barsmith.core.errors import InputError, PluginError
+from barsmith.learn.catalog import Part, catalog
 from barsmith.learn.settings import TrainerConfig
-from barsmith.plugins import Part, catalog
 
 PART_KINDS = ("encoder", "regularizer", "reward")
 

@@ -18,11 +18,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
-from barsmith.errors import CorruptError, InputError, NotFoundError
-from barsmith.learn.recipe import Recipe, flattened
-from barsmith.market.clocks import clock
-from barsmith.market.market import Market
-from barsmith.storage import (
+from barsmith.core.errors import CorruptError, InputError, NotFoundError
+from barsmith.core.storage import (
     RUN_FILE,
     discard,
     home,
@@ -33,6 +30,9 @@ from barsmith.storage import (
     sha256,
     write_atomically,
 )
+from barsmith.learn.recipe import Recipe, flattened
+from barsmith.market.clocks import clock
+from barsmith.market.market import Market
 
 CHECKPOINT_FORMAT = 2
 FINISHED_FILE = "finished"

@@ -11,13 +11,9 @@ import torch
 from safetensors.torch import load as load_tensors
 from torch import Tensor, nn
 
-from barsmith.artifact.manifest import Period
-from barsmith.artifact.model import Model
-from barsmith.artifact.publishing import build_model
-from barsmith.artifact.registry import WEIGHTS_FILE, Version
-from barsmith.errors import PluginError
+from barsmith.core.errors import PluginError
+from barsmith.export.build import build_model
 from barsmith.learn import tables
-from barsmith.learn.arena import Arena
 from barsmith.learn.ensemble import Ensemble
 from barsmith.learn.experience import Experience
 from barsmith.learn.learner import Agent, Regularizer
@@ -34,6 +30,10 @@ from barsmith.policy.encoders import MlpEncoder
 from barsmith.policy.observer import Layout
 from barsmith.policy.policy import Observing, Policy
 from barsmith.policy.settings import MlpConfig
+from barsmith.registry.model import Model
+from barsmith.registry.versions import WEIGHTS_FILE, Version
+from barsmith.runtime.card import Period
+from barsmith.sim.arena import Arena
 
 STEPS_PER_BAR, FEWEST_STEPS, MOST_STEPS = 0.6, 2000, 30_000
 

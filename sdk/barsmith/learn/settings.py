@@ -4,8 +4,9 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from barsmith.config import Config
-from barsmith.policy.settings import WARM_UP, Listed, Names, SizingConfig
+from barsmith.account.settings import SizingConfig
+from barsmith.core.config import Config
+from barsmith.policy.settings import WARM_UP, Listed, Names
 
 Strengths = Annotated[tuple[Annotated[float, Field(ge=0)], ...], Listed, Field(min_length=1)]
 

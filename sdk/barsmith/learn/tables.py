@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from barsmith.errors import InputError, PluginError
+from barsmith.core.errors import InputError, PluginError
 from barsmith.learn.recipe import Choice
 from barsmith.market.clocks import iso
 from barsmith.market.market import Market

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from barsmith.learn.arena import Arena, Array, full_position
+from barsmith.account.records import tape
 from barsmith.learn.experience import decide
 from barsmith.learn.loop import Scores
 from barsmith.learn.population import Population
-from barsmith.sim.records import tape
+from barsmith.sim.arena import Arena, Array, full_position
 from barsmith.sim.rewards import Outcome
 
 STRETCH = 48  # bars; stretches trade side by side, which is far quicker than one long episode

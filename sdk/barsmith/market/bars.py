@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from barsmith.errors import InputError
+from barsmith.core.errors import InputError
 from barsmith.market.clocks import Clock, Times, clock
 from barsmith.market.timeframes import timeframe_seconds
 from barsmith.market.weeks import Weeks

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import numpy as np
 from numpy.typing import NDArray
 
-from barsmith.errors import InputError
+from barsmith.core.errors import InputError
 from barsmith.market.timeframes import DAY, HOUR, MINUTE, WEEK
 
 Times = NDArray[np.int64]
@@ -108,3 +108,9 @@ BROKER = clock("NY+7")
 
 def iso(time: int) -> str:
     return str(np.datetime64(int(time), "s"))
+
+
+def typed(instant: datetime, clock: Clock) -> str:
+    """As `--from` and `--to` take it for a file on this clock."""
+    time = iso(clock.from_utc(np.array([int(instant.timestamp())]))[0])
+    return time.removesuffix(":00").removesuffix("T00:00")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from barsmith.errors import InputError
+from barsmith.core.errors import InputError
 from barsmith.market.bars import Bars
 from barsmith.market.clocks import iso
 from barsmith.market.symbols import DOLLARS, Symbol, symbol_named_in
@@ -21,14 +21,18 @@ class Conversion(NamedTuple):
     label: str
 
 
-def conversion(bars: Bars, symbol: Symbol, terms: Terms, first: int) -> Conversion:
+def needs_rate(symbol: Symbol, terms: Terms) -> bool:
+    return terms.currency not in (symbol.profit_currency, symbol.base_currency)
+
+
+def conversion(bars: Bars, symbol: Symbol, terms: Terms, first: int, series: Bars | None) -> Conversion:
     profit, deposit = symbol.profit_currency, terms.currency
     if profit == deposit:
         return Conversion(1.0, False, "")
     if symbol.base_currency == deposit:
         return Conversion(1 / bars.values[:, 0], True, f"{profit} converts at the symbol's own price.")
-    if terms.conversion_bars:
-        rates = _from_series(terms.conversion_bars, bars, profit, deposit, first)
+    if terms.conversion_bars and series:
+        rates = _from_series(terms.conversion_bars, series, bars, profit, deposit, first)
         return Conversion(rates, False, f"{profit} converts by {terms.conversion_bars.name}.")
     if terms.conversion_rate:
         label = f"{profit} converts at a constant {terms.conversion_rate:g} {deposit}."
@@ -42,9 +46,9 @@ def conversion(bars: Bars, symbol: Symbol, terms: Terms, first: int) -> Conversi
     )
 
 
-def _from_series(path: Path, bars: Bars, profit: str, deposit: str, first: int) -> NDArray[np.float64]:
-    from barsmith.market.reading import read_bars
-
+def _from_series(
+    path: Path, series: Bars, bars: Bars, profit: str, deposit: str, first: int
+) -> NDArray[np.float64]:
     pair = symbol_named_in(path.name)
     names = (
         [pair.name]
@@ -55,9 +59,6 @@ def _from_series(path: Path, bars: Bars, profit: str, deposit: str, first: int) 
         raise InputError(
             f"The name of {path.name} must say whether it holds {profit}{deposit} or {deposit}{profit}."
         )
-    frame = read_bars(path)
-    frame.attrs["clock"] = frame.attrs["clock"] or bars.clock.name
-    series = Bars.of(frame)
     opened, wanted = series.utc, bars.utc
     latest = (opened.searchsorted(wanted, side="right") - 1).clip(0)
     age = wanted - opened[latest]

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from barsmith.config import Config
-from barsmith.errors import InputError
-from barsmith.text_files import read_toml
+from barsmith.core.config import Config
+from barsmith.core.errors import InputError
+from barsmith.core.text_files import read_toml
 
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday"]
 Currency = Annotated[str, BeforeValidator(lambda code: code.upper() if isinstance(code, str) else code)]

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from barsmith.config import Config
+from barsmith.core.config import Config
 from barsmith.market.symbols import Currency, Symbol
 
 

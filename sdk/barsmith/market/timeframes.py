@@ -2,7 +2,7 @@
 
 import re
 
-from barsmith.errors import InputError
+from barsmith.core.errors import InputError
 
 MINUTE, HOUR, DAY, WEEK = 60, 3600, 86400, 604800
 UNITS = {"MN": 30 * DAY, "W": WEEK, "D": DAY, "H": HOUR, "M": MINUTE, "S": 1}

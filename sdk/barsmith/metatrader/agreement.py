@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from barsmith.artifact.model import Model
-from barsmith.errors import InputError
+from barsmith.core.errors import InputError
 from barsmith.market import rollover
 from barsmith.market.market import Market
+from barsmith.registry.model import Model
 from barsmith.signature import flat_account
 
 MOST_BARS = 5000  # the latest that both feeds have

@@ -5,19 +5,19 @@ from collections.abc import Callable
 
 import numpy as np
 
-from barsmith.artifact.halts import Halt
+from barsmith.account.orders import BUY, SELL, TINY, plan_bar
 from barsmith.client import Decision, Question
-from barsmith.decide.freshness import time_on
-from barsmith.errors import BarsmithError
+from barsmith.core.errors import BarsmithError
 from barsmith.market import rollover
 from barsmith.market.clocks import BROKER, Clock, iso
 from barsmith.market.timeframes import DAY, MINUTE, timeframe_seconds
 from barsmith.metatrader.memory import Goal, Memory
 from barsmith.metatrader.orders import Orders
-from barsmith.metatrader.sources import Source
+from barsmith.metatrader.sources import DecisionSource
 from barsmith.metatrader.strategy import Strategy
 from barsmith.metatrader.terminal import NoAnswerError, Terminal, TerminalError
-from barsmith.sim.orders import BUY, SELL, TINY, plan_bar
+from barsmith.runtime.freshness import time_on
+from barsmith.runtime.halt import Halt
 
 IDLE_SECONDS, LONGEST_PAUSE, HALT_SECONDS = 5, 60, 60
 CLOCK_TOLERANCE = 15 * MINUTE
@@ -31,7 +31,7 @@ class Bridge:
     def __init__(
         self,
         terminal: Terminal,
-        source: Source,
+        source: DecisionSource,
         strategy: Strategy,
         clock: Clock,
         say: Callable[[str], None],

@@ -7,10 +7,10 @@ from typing import NamedTuple, get_args
 
 import pandas as pd
 
+from barsmith.core.storage import write_atomically
 from barsmith.market.symbols import Symbol, Weekday
 from barsmith.market.timeframes import DAY
 from barsmith.metatrader.terminal import Terminal, TerminalError, period_name
-from barsmith.storage import write_atomically
 
 
 class Fetched(NamedTuple):

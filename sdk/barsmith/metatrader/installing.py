@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from barsmith.artifact.model import Model, load
-from barsmith.artifact.registry import LIVE, Registry
+from barsmith.account.orders import MAX_POSITIONS
 from barsmith.client.connection import DEFAULT_ADDRESS, Connection
-from barsmith.errors import InputError, NotFoundError
+from barsmith.core.errors import InputError, NotFoundError
+from barsmith.core.storage import checked_name, read_file, write_atomically
 from barsmith.market import rollover
 from barsmith.market.clocks import BROKER, FIRST_DAY, LAST_DAY, UTC, Clock
 from barsmith.market.timeframes import DAY, HOUR, MINUTE
 from barsmith.metatrader.strategy import Strategy, cautions
 from barsmith.metatrader.terminal import period_name
-from barsmith.sim.orders import MAX_POSITIONS
-from barsmith.storage import checked_name, read_file, write_atomically
+from barsmith.registry.model import Model, load
+from barsmith.registry.versions import LIVE, Registry
 
 SOURCES = Path(__file__).with_name("MQL5")
 EXPERTS = Path("Experts", "Barsmith")

@@ -8,9 +8,9 @@ from typing import Literal
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field, ValidationError
 
-from barsmith.errors import CorruptError, InputError
+from barsmith.core.errors import CorruptError, InputError
+from barsmith.core.storage import home, read_file, read_versioned, sha256, write_atomically
 from barsmith.metatrader.terminal import Terminal
-from barsmith.storage import home, read_file, read_versioned, sha256, write_atomically
 
 MEMORY_FORMAT = 1
 

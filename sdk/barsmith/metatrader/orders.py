@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
+from barsmith.account.orders import BUY, SELL, TINY, net_lots
 from barsmith.metatrader.memory import Awaited, Memory
 from barsmith.metatrader.terminal import SIGNS, Terminal, furthest
-from barsmith.sim.orders import BUY, SELL, TINY, net_lots
 
 SETTLE_SECONDS, MOST_ORDERS_A_PASS, QUICK_RETRIES = 60, 200, 3
 HEDGE_PROHIBITED = 10046
@@ -16,7 +16,7 @@ DEVIATION = 10  # points
 FILLS_OR_KILLS, FILLS_IN_PART = 1, 2  # the symbol's mask, for which the package has no names
 
 
-class Outcome(Enum):
+class OrderResult(Enum):
     DONE = auto()
     RETRY = auto()
     """At once: the price or the goal has moved."""
@@ -27,10 +27,10 @@ class Outcome(Enum):
 
 
 OUTCOMES = (
-    dict.fromkeys([10008, 10009, 10010], Outcome.DONE)
-    | dict.fromkeys([10004, 10015, 10020, 10021], Outcome.RETRY)
-    | dict.fromkeys([10006, 10018, 10024, 10025, 10026, 10027, 10029], Outcome.NOT_NOW)
-    | dict.fromkeys([10013, 10014, 10016, 10017, 10019, 10030, *range(10032, 10047)], Outcome.REFUSED)
+    dict.fromkeys([10008, 10009, 10010], OrderResult.DONE)
+    | dict.fromkeys([10004, 10015, 10020, 10021], OrderResult.RETRY)
+    | dict.fromkeys([10006, 10018, 10024, 10025, 10026, 10027, 10029], OrderResult.NOT_NOW)
+    | dict.fromkeys([10013, 10014, 10016, 10017, 10019, 10030, *range(10032, 10047)], OrderResult.REFUSED)
 )
 
 
@@ -70,12 +70,12 @@ class Orders:
             outcome = next(self._steps(), None)
             if outcome is None:
                 return True
-            retries += outcome == Outcome.RETRY
-            if outcome not in (Outcome.DONE, Outcome.RETRY) or retries > QUICK_RETRIES:
+            retries += outcome == OrderResult.RETRY
+            if outcome not in (OrderResult.DONE, OrderResult.RETRY) or retries > QUICK_RETRIES:
                 break
         return False
 
-    def _steps(self) -> Iterator[Outcome]:
+    def _steps(self) -> Iterator[OrderResult]:
         """Sends the most urgent order. Only the first item is taken, so each sees fresh positions."""
         for side in (BUY, SELL):
             yield from self._set_levels(side, only_missing_stops=True)
@@ -87,13 +87,13 @@ class Orders:
             for side in (SELL, BUY):
                 yield from self._open_shortfall(side)
 
-    def _close_excess(self, side: int) -> Iterator[Outcome]:
+    def _close_excess(self, side: int) -> Iterator[OrderResult]:
         for oldest in self.terminal.positions(self.magic, side)[:1]:
             excess = self._lots(side) - self.memory.goals[side].lots
             if lots := oldest.volume if excess > oldest.volume - 1e-8 else self._tradable(excess):
                 yield self._deal(side, lots, oldest)
 
-    def _set_levels(self, side: int, only_missing_stops: bool) -> Iterator[Outcome]:
+    def _set_levels(self, side: int, only_missing_stops: bool) -> Iterator[OrderResult]:
         """A position whose only stop is refused is closed."""
         goal = self.memory.goals[side]
         for position in self.terminal.positions(self.magic, side) if goal.lots else ():
@@ -108,10 +108,10 @@ class Orders:
                 outcome, *_ = self._send(
                     request | {"tp": take, "sl": stop}, f"Set the levels of #{position.ticket}"
                 )
-                doomed = unprotected and outcome == Outcome.REFUSED
+                doomed = unprotected and outcome == OrderResult.REFUSED
                 yield self._deal(side, position.volume, position) if doomed else outcome
 
-    def _open_shortfall(self, side: int) -> Iterator[Outcome]:
+    def _open_shortfall(self, side: int) -> Iterator[OrderResult]:
         goal = self.memory.goals[side]
         lots = self._tradable(min(goal.to_open, goal.lots - self._lots(side)))
         if not lots or (self.netted() and self._lots(1 - side)):
@@ -119,9 +119,9 @@ class Orders:
         if self.now() > self.memory.deadline:
             self.say(f"Gave up opening {lots:g} lots: the deadline has passed.")
         else:
-            yield self._deal(side, lots) if self.spread_allows() else Outcome.NOT_NOW
+            yield self._deal(side, lots) if self.spread_allows() else OrderResult.NOT_NOW
 
-    def _deal(self, side: int, lots: float, closing: Any = None) -> Outcome:
+    def _deal(self, side: int, lots: float, closing: Any = None) -> OrderResult:
         """What it is about to do is on the disk first."""
         mt5, tick, goal, held = (
             self.terminal.mt5,
@@ -150,14 +150,14 @@ class Orders:
 
         what = f"{'Close' if closing else 'Open'} {lots:g} {'long' if side == BUY else 'short'}"
         outcome, code, filled = self._send(request, what)
-        unfilled = 0.0 if outcome in (Outcome.DONE, Outcome.UNKNOWN) else lots
-        if outcome == Outcome.DONE and filled and request["type_filling"] == mt5.ORDER_FILLING_IOC:
+        unfilled = 0.0 if outcome in (OrderResult.DONE, OrderResult.UNKNOWN) else lots
+        if outcome == OrderResult.DONE and filled and request["type_filling"] == mt5.ORDER_FILLING_IOC:
             unfilled = max(lots - filled, 0.0)  # only this mode cancels the rest
-        if closing is None and outcome != Outcome.REFUSED:
+        if closing is None and outcome != OrderResult.REFUSED:
             goal.to_open = unfilled
         if closing is None and code == HEDGE_PROHIBITED:
             self._net_goals(side, lots)
-            outcome = Outcome.RETRY
+            outcome = OrderResult.RETRY
         self._await(side, held + direction * (lots - unfilled), SETTLE_SECONDS if unfilled < lots else 0)
         return outcome
 
@@ -172,14 +172,14 @@ class Orders:
         self.memory.awaited = Awaited(side=side, lots=lots, until=self.now() + seconds)
         self.memory.save()
 
-    def _send(self, request: dict[str, Any], what: str) -> tuple[Outcome, int, float]:
+    def _send(self, request: dict[str, Any], what: str) -> tuple[OrderResult, int, float]:
         """The outcome, the broker's code, and the lots that it confirmed."""
         result = self.terminal.mt5.order_send(request | {"symbol": self.terminal.symbol, "magic": self.magic})
         if result is None:
             self.say(f"{what}: no answer from the terminal ({self.terminal.mt5.last_error()[1]}).")
-            return Outcome.UNKNOWN, 0, 0.0
-        outcome = OUTCOMES.get(result.retcode, Outcome.UNKNOWN)
-        done = outcome == Outcome.DONE
+            return OrderResult.UNKNOWN, 0, 0.0
+        outcome = OUTCOMES.get(result.retcode, OrderResult.UNKNOWN)
+        done = outcome == OrderResult.DONE
         self.say(f"{what}: {'done' if done else f'the broker answered {result.retcode} {result.comment}'}.")
         return outcome, result.retcode, result.volume
 

@@ -3,17 +3,16 @@
 from pathlib import Path
 from typing import Protocol
 
-from barsmith.artifact.halts import Halt, halt_of
-from barsmith.artifact.manifest import Card
-from barsmith.artifact.model import Model, load
-from barsmith.artifact.registry import Registry, Version
 from barsmith.client import Client, Decision, Question
-from barsmith.decide.halted import any_card
-from barsmith.decide.local import decide
-from barsmith.errors import BarsmithError
+from barsmith.core.errors import BarsmithError
+from barsmith.registry.halts import any_card, halt_of
+from barsmith.registry.model import Model, load
+from barsmith.registry.versions import Registry, Version
+from barsmith.runtime.card import Card
+from barsmith.runtime.halt import Halt
 
 
-class Source(Protocol):
+class DecisionSource(Protocol):
     reference: str
 
     @property
@@ -81,7 +80,7 @@ class Local:
             raise
 
     def decide(self, question: Question) -> Decision:
-        return decide(self._current(), question)
+        return self._current().decide(question)
 
     def _current(self) -> Model:
         if self._model is None or (not self._is_file and Registry().resolve(self.reference) != self.version):

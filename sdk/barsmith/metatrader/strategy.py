@@ -5,12 +5,12 @@ from typing import Any, Self
 
 from pydantic import Field
 
-from barsmith.artifact.registry import Version
-from barsmith.config import Config
-from barsmith.evaluate.standing import caution
+from barsmith.core.config import Config
 from barsmith.market.costs import Costs
 from barsmith.market.symbols import Symbol
 from barsmith.market.terms import Terms
+from barsmith.registry.promotion import caution
+from barsmith.registry.versions import Version
 
 GUARDS = ("max_lots", "max_spread", "daily_loss", "min_support")
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from barsmith.errors import BarsmithError, InputError
+from barsmith.core.errors import BarsmithError, InputError
 from barsmith.market.timeframes import timeframe_name, timeframe_seconds
 from barsmith.signature import AGEING_SECONDS
 

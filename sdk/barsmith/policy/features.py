@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from barsmith.errors import InputError
+from barsmith.core.errors import InputError
 from barsmith.market.timeframes import DAY, WEEK
 from barsmith.policy.averages import Average, exponential_weights, simple_weights
 from barsmith.policy.window import Window, true_range

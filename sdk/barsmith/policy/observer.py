@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from barsmith.errors import InputError, PluginError
+from barsmith.core.errors import InputError, PluginError
 from barsmith.policy.features import Feature
 from barsmith.policy.window import Window
 

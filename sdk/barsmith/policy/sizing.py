@@ -7,7 +7,7 @@ An action is (size, take-profit, stop-loss) for the buy side, then for the sell 
 import torch
 from torch import Tensor, nn
 
-from barsmith.policy.settings import SizingConfig
+from barsmith.account.settings import SizingConfig
 
 ACTION_SIZE = 6
 ACCOUNT_SIZE = 10

@@ -18,16 +18,16 @@ from numpy.typing import NDArray
 from pyarrow import parquet
 from pydantic import ValidationError
 
-from barsmith.artifact.manifest import Period
-from barsmith.config import Config
-from barsmith.errors import CorruptError, InputError, NotFoundError
+from barsmith.account.settings import SizingConfig
+from barsmith.core.config import Config
+from barsmith.core.errors import CorruptError, InputError, NotFoundError
+from barsmith.core.storage import read_versioned, replacing
 from barsmith.market.clocks import iso
 from barsmith.market.market import Market
 from barsmith.market.symbols import same_symbol
 from barsmith.market.timeframes import timeframe_name
-from barsmith.policy.settings import SizingConfig
+from barsmith.runtime.card import Period
 from barsmith.signature import ACCOUNT_COLUMNS, SIDES
-from barsmith.storage import read_versioned, replacing
 
 DATASET_FORMAT = 1
 HEADER_KEY = b"barsmith.dataset"
@@ -247,3 +247,12 @@ def _header(stored: parquet.ParquetFile, name: str) -> Header:
         raise InputError(f"{name} is a Parquet file, but not one that `barsmith collect` wrote.")
     check_size(stored.metadata.num_rows, name)
     return Header.model_validate(read_versioned(text, DATASET_FORMAT, name))
+
+
+def costs_of(market: Market) -> str:
+    """In words that do not depend on the range."""
+    costs, terms = market.costs, market.terms
+    swap = "default" if terms.swap is None else f"{terms.swap:g}"
+    return (
+        f"spread {costs.spread:g}, commission {costs.commission:g}, swap {swap}, slippage {terms.slippage:g}"
+    )

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from barsmith.config import Config
-from barsmith.policy.settings import SizingConfig
+from barsmith.account.settings import SizingConfig
+from barsmith.core.config import Config
 
 
 def _several(files: Any) -> Any:

@@ -1,20 +1,19 @@
 """Who trades while `collect` records: random policies, or a model with noise."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from barsmith.artifact.manifest import Period
-from barsmith.artifact.model import load
-from barsmith.errors import InputError
+from barsmith.account.settings import SizingConfig
+from barsmith.core.errors import InputError
 from barsmith.market.market import Market
-from barsmith.policy.settings import WARM_UP, SizingConfig
+from barsmith.policy.settings import WARM_UP
 from barsmith.policy.sizing import ACTION_SIZE
-
-if TYPE_CHECKING:
-    from barsmith.learn.arena import Arena
+from barsmith.registry.model import load
+from barsmith.runtime.card import Period
+from barsmith.sim.arena import Arena
 
 Array = NDArray[np.float64]
 USUAL_WINDOW = WARM_UP + 20
@@ -40,7 +39,7 @@ class Source:
         firsts = np.resize(np.linspace(0, last - length, min(tiles, count)).round().astype(np.int64), count)
         return firsts, firsts + length
 
-    def act(self, arena: "Arena", rng: np.random.Generator) -> Array:
+    def act(self, arena: Arena, rng: np.random.Generator) -> Array:
         """[episodes, 6], from -1 to 1. `arena.rows` and `arena.account()` say where each episode is."""
         raise NotImplementedError
 
@@ -58,7 +57,7 @@ class RandomPolicies(Source):
 
     actions: Array | None = None
 
-    def act(self, arena: "Arena", rng: np.random.Generator) -> Array:
+    def act(self, arena: Arena, rng: np.random.Generator) -> Array:
         count = len(arena.rows)
         if self.actions is None:
             self.actions, self.pace = (
@@ -80,14 +79,14 @@ class NoisyModel(Source):
         self.sizing, self.seen = card.sizing, list(card.seen or ())
         self.states = self.model.encode(self.market.bars, self.market.range)
 
-    def act(self, arena: "Arena", rng: np.random.Generator) -> Array:
+    def act(self, arena: Arena, rng: np.random.Generator) -> Array:
         rows, accounts, limits = arena.rows, arena.simulator.accounts, arena.simulator.limits
         orders = self.model.act(self.states[rows], np.arange(len(rows)), accounts, limits).orders
         actions = _actions_for(orders, arena)
         return actions + rng.normal(0, self.config.noise, actions.shape)
 
 
-def _actions_for(orders: Array, arena: "Arena") -> Array:
+def _actions_for(orders: Array, arena: Arena) -> Array:
     """The actions that give these orders: an artifact shows only its orders."""
     sizing, simulator = arena.sizing, arena.simulator
     state = arena.scales[arena.rows], torch.from_numpy(simulator.accounts), torch.from_numpy(simulator.limits)

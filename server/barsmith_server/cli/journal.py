@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from barsmith.cli.output import json_option, report, table
-from barsmith.errors import BarsmithError
-from barsmith.storage import home
+from barsmith.core.errors import BarsmithError
+from barsmith.core.storage import home
 
 if TYPE_CHECKING:
     from barsmith_server.journal import Entry
@@ -57,14 +57,13 @@ def replay(decision: str, model: str | None, as_json: bool) -> None:
     """Put a journaled request to its version again, on the CPU. Fails if the orders differ."""
     import numpy as np
 
-    from barsmith.artifact.model import load
-    from barsmith.decide import local
+    from barsmith.registry.model import load
     from barsmith.signature import ACCOUNT_COLUMNS, ORDER_COLUMNS
     from barsmith_server.journal import find
 
     entry = find(home(), decision)
     then = entry.decision
-    now = local.replay(load(model or _version(entry)), entry.question, then, entry.time)
+    now = load(model or _version(entry)).replay(entry.question, then, entry.time)
     same = bool(np.allclose(now.orders, then.orders, rtol=1e-5, atol=0))
     accounts = np.frombuffer(entry.question.accounts, "<f8").reshape(-1, len(ACCOUNT_COLUMNS))
     account = dict(zip(ACCOUNT_COLUMNS, accounts[0].tolist(), strict=True))

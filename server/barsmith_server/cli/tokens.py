@@ -1,7 +1,7 @@
 import click
 
 from barsmith.cli.output import json_option, note, report, table
-from barsmith.storage import home
+from barsmith.core.storage import home
 from barsmith_server.tokens import Tokens
 
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from barsmith.artifact.manifest import Card
-from barsmith.artifact.registry import LIVE
 from barsmith.client.statuses import decision_of
-from barsmith.decide.question import MOST_QUESTIONS, Question
-from barsmith.errors import BarsmithError, InputError
+from barsmith.core.errors import BarsmithError, InputError
+from barsmith.registry.versions import LIVE
+from barsmith.runtime.card import Card
+from barsmith.runtime.question import MOST_QUESTIONS, Question
 from barsmith.signature import ACCOUNT_COLUMNS, BAR_COLUMNS, LIMIT_COLUMNS, ORDER_COLUMNS, Inputs
 from barsmith_proto import inference, v1
 from barsmith_server.engine import Engine
@@ -54,13 +54,13 @@ class Inference:
 
     def ModelReady(self, request: Any) -> Any:
         try:
-            self._engine.shelf.get(_reference(request.name, request.version))
+            self._engine.cache.get(_reference(request.name, request.version))
         except BarsmithError:
             return inference.ModelReadyResponse(ready=False)
         return inference.ModelReadyResponse(ready=True)
 
     def ModelMetadata(self, request: Any) -> Any:
-        served = self._engine.shelf.get(_reference(request.name, request.version))
+        served = self._engine.cache.get(_reference(request.name, request.version))
         inputs, outputs = (
             [
                 {"name": name, "datatype": datatype, "shape": shape}
@@ -120,7 +120,7 @@ class Inference:
 
     def _market_of(self, model: str) -> dict[str, str]:
         try:
-            return _market(self._engine.shelf.get(model).card)
+            return _market(self._engine.cache.get(model).card)
         except BarsmithError:  # the decision is then the same refusal, or a halt
             return dict.fromkeys(("symbol", "timeframe", "clock"), "")
 

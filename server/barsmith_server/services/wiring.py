@@ -12,7 +12,7 @@ from google.protobuf.message_factory import GetMessageClass
 from grpc import StatusCode
 
 from barsmith.client.statuses import ServerError, status_of
-from barsmith.errors import BarsmithError, InputError
+from barsmith.core.errors import BarsmithError, InputError
 from barsmith_proto import v1
 from barsmith_server import metrics
 from barsmith_server.engine import LONGEST_REASON
@@ -88,7 +88,7 @@ def _abort(context: grpc.ServicerContext, error: Exception) -> NoReturn:
     context.abort(status_of(error), str(error)[:LONGEST_REASON])
 
 
-class Doorman(grpc.ServerInterceptor):
+class AuthInterceptor(grpc.ServerInterceptor):
     """Turns a call away before its message is read. Health checks need no token."""
 
     def __init__(self, gate: Gate, warn: Throttled) -> None:

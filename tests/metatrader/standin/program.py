@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from barsmith.artifact.runtime import open_session
+from barsmith.runtime.sessions import open_session
 from tests.metatrader.standin.constants import ENUMS, FILE_FLAGS, NUMBERS
 
 NO_SOCKETS, SHORT_WRITES, SHORT_READS, WHOLE_READS, FALSE_ONE = 1, 2, 4, 8, 16

@@ -1,10 +1,10 @@
 import click
 
-from barsmith.artifact.registry import LIVE, Registry, Version
 from barsmith.cli.models.halting import reminder
 from barsmith.cli.output import json_option, note, report
-from barsmith.errors import CorruptError, InputError, NotFoundError
+from barsmith.core.errors import CorruptError, InputError, NotFoundError
 from barsmith.market.symbols import same_symbol
+from barsmith.registry.versions import LIVE, Registry, Version
 
 alias_option = click.option("--alias", default=LIVE, show_default=True, help="The alias to move.")
 
@@ -16,8 +16,8 @@ alias_option = click.option("--alias", default=LIVE, show_default=True, help="Th
 @json_option
 def promote(model: str, alias: str, force: bool, as_json: bool) -> None:
     """Point an alias at MODEL, which needs an out-of-sample edge on record. EAs follow NAME@live."""
-    from barsmith.artifact.packing import verify
-    from barsmith.evaluate.standing import clearance
+    from barsmith.registry.model import verify
+    from barsmith.registry.promotion import clearance
 
     registry = Registry()
     version = registry.resolve(model)

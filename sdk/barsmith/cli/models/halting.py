@@ -1,8 +1,9 @@
 import click
 
-from barsmith.artifact.halts import Halt, halt_of, set_halt
-from barsmith.artifact.registry import Registry
 from barsmith.cli.output import json_option, note, report
+from barsmith.registry.halts import halt_of, set_halt
+from barsmith.registry.versions import Registry
+from barsmith.runtime.halt import Halt
 
 MEANINGS = {
     Halt.NONE: "is not halted: its clients may trade",

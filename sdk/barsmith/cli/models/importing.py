@@ -17,7 +17,7 @@ from barsmith.cli.recipe_options import plugin_option
 @json_option
 def command(as_json: bool, plugins: tuple[str, ...], **arguments: Any) -> None:
     """Version a network that was trained elsewhere. --bars gives its symbol, timeframe and clock."""
-    from barsmith.artifact.importing import import_model
+    from barsmith.workflows.importing import import_model
 
     model = import_model(**arguments)
     report_version(model.version, as_json, with_notes=True)

@@ -2,11 +2,11 @@ from typing import Any
 
 import click
 
-from barsmith.artifact.halts import halt_of
-from barsmith.artifact.registry import Registry, Version
 from barsmith.cli.models.halting import reminder
 from barsmith.cli.output import json_option, report, table
-from barsmith.errors import CorruptError
+from barsmith.core.errors import CorruptError
+from barsmith.registry.halts import halt_of
+from barsmith.registry.versions import Registry, Version
 
 
 @click.command("list")
@@ -36,10 +36,9 @@ def list_models(name: str | None, as_json: bool) -> None:
 @json_option
 def show(model: str, as_json: bool) -> None:
     """Show what a version needs, what it saw and how it was made."""
-    from barsmith.evaluate.findings import findings
-    from barsmith.evaluate.spelling import typed
-    from barsmith.evaluate.standing import objection
-    from barsmith.market.clocks import clock
+    from barsmith.market.clocks import clock, typed
+    from barsmith.registry.evaluations import findings
+    from barsmith.registry.promotion import objection
 
     registry = Registry()
     version = registry.resolve(model)
@@ -87,14 +86,14 @@ def show(model: str, as_json: bool) -> None:
 @json_option
 def verify(model: str | None, as_json: bool) -> None:
     """Check a version's hashes and that it loads; with no MODEL, every version."""
-    from barsmith.artifact import packing
+    from barsmith.registry.model import verify as verified
 
     registry = Registry()
     everything = (version for name in registry.names() for version in registry.versions(name))
     whole, problems = [], []
     for version in [registry.resolve(model)] if model else everything:
         try:
-            whole.append(str(packing.verify(version).version))
+            whole.append(str(verified(version).version))
         except CorruptError as error:
             problems.append(str(error))
     if problems:

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from barsmith.artifact.registry import Registry
 from barsmith.cli.output import json_option, report
+from barsmith.registry.versions import Registry
 
 
 @click.command()
@@ -12,7 +12,7 @@ from barsmith.cli.output import json_option, report
 @json_option
 def pack(model: str, out: Path | None, as_json: bool) -> None:
     """Write a version as one file, to move it to another machine."""
-    from barsmith.artifact import packing
+    from barsmith.workflows import pack as packing
 
     version = Registry().resolve(model)
     out = out or Path(f"{version.name}-{version.number}.zip")
@@ -30,7 +30,7 @@ def pack(model: str, out: Path | None, as_json: bool) -> None:
 @json_option
 def unpack(file: Path, name: str | None, as_json: bool) -> None:
     """Add a packed version to this registry. No alias moves."""
-    from barsmith.artifact import packing
+    from barsmith.workflows import pack as packing
 
     version = packing.unpack(file, name)
     result = {"name": version.name, "version": version.number, "path": str(version.path)}

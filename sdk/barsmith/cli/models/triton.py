@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from barsmith.artifact.registry import Registry
 from barsmith.cli.output import json_option, note, report
+from barsmith.registry.versions import Registry
 
 
 @click.command()
@@ -15,7 +15,7 @@ from barsmith.cli.output import json_option, note, report
 @json_option
 def triton(model: str, out: Path, device: str, as_json: bool) -> None:
     """Add a version to a Triton model repository."""
-    from barsmith.artifact.triton import export_repository
+    from barsmith.export.triton import export_repository
 
     version = Registry().resolve(model)
     folder = export_repository(version, out, gpu=device == "cuda")

@@ -1,1 +1,0 @@
-"""Export, parity, the registry, and running a file."""

@@ -1,1 +1,0 @@
-"""Figures, the verdict, walk-forward and the report."""

@@ -1,0 +1,1 @@
+"""The backtest, its figures and baselines, the verdict and the report."""

@@ -1,0 +1,62 @@
+"""The SDK's own parts, registered through the same hooks as anyone's."""
+
+from barsmith.hooks import Register, hookimpl
+from barsmith.policy.settings import ConvConfig, MacdConfig, MlpConfig, PeriodConfig
+from barsmith.sim.settings import EquityRewardConfig, HistoryConfig, NoisyModelConfig, RandomConfig
+
+COMMANDS = {
+    "backtest": "Trade bars with a model and judge the result.",
+    "collect": "Record experience as a dataset.",
+    "datasets": "Inspect and merge datasets.",
+    "data": "Look at a bar file.",
+    "export": "Write a version's ONNX file, or a run's best so far.",
+    "plugins": "List plugins, or start a new one.",
+    "train": "Train an algorithm on bars and register the result.",
+    "models": "List, promote, roll back, verify and move versions.",
+    "mt5": "Install the MetaTrader EA, fetch a broker's bars, or trade from Python.",
+    "predict": "Ask a model for its decision on the last bar.",
+    "walkforward": "Test a recipe fold by fold, and register a model that carries the verdict.",
+    "retrain": "Extend a walk-forward with new bars, and register the next model.",
+    "tune": "Search for settings, and judge the best on a final, unseen period.",
+}
+
+
+@hookimpl
+def register_commands(register: Register) -> None:
+    for name, summary in COMMANDS.items():
+        register(name, f"barsmith.cli.{name}:command", help=summary)
+
+
+@hookimpl
+def register_features(register: Register) -> None:
+    module = "barsmith.policy.features"
+    register("candle", f"{module}:Candle", help="Close, high and low above the open.")
+    register("volume", f"{module}:Volume", help="Log of volume over the window's mean.")
+    register("rsi", f"{module}:RSI", config=PeriodConfig, help="Relative strength index.")
+    register("cci", f"{module}:CCI", config=PeriodConfig, help="Commodity channel index.")
+    register("atr", f"{module}:ATR", config=PeriodConfig, help="Average true range.")
+    register("macd", f"{module}:MACD", config=MacdConfig, help="MACD's main and signal lines.")
+    register("time", f"{module}:Time", help="Place in the day, week, month and year.")
+
+
+@hookimpl
+def register_encoders(register: Register) -> None:
+    module = "barsmith.policy.encoders"
+    register("mlp", f"{module}:MlpEncoder", config=MlpConfig, help="Dense layers that drop useless inputs.")
+    register("conv", f"{module}:ConvEncoder", config=ConvConfig, help="The articles' convolutional trunk.")
+
+
+@hookimpl
+def register_rewards(register: Register) -> None:
+    summary = "The change of equity after costs."
+    register("equity", "barsmith.sim.rewards:EquityReward", config=EquityRewardConfig, help=summary)
+
+
+@hookimpl
+def register_sources(register: Register) -> None:
+    module = "barsmith.sim.sources"
+    register("random", f"{module}:RandomPolicies", config=RandomConfig, help="Random policies.")
+    register("model", f"{module}:NoisyModel", config=NoisyModelConfig, help="A model, with noise.")
+    register(
+        "history", "barsmith.sim.history_source:Replay", config=HistoryConfig, help="Real trades, replayed."
+    )

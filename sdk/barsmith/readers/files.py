@@ -1,0 +1,130 @@
+"""EvaluationRecord files and unpacking them. A file is known by its first bytes, never by its extension."""
+
+import gzip
+import io
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from os import PathLike
+from pathlib import Path, PurePosixPath
+
+import pyarrow as pa
+
+from barsmith.core.errors import InputError
+from barsmith.core.storage import matching
+from barsmith.readers.frames import frame_table
+from barsmith.readers.table import Hints, Table
+from barsmith.readers.text import text_table
+
+Name = str | PathLike[str]
+MAX_BYTES = 2 * 10**9
+MAX_PARQUET_ROWS = 50_000_000
+MAX_GROWTH, ANY_GROWTH_BYTES = 100, 100 * 10**6  # bars pack to about a fifth
+
+
+def file_tables(names: Iterable[Name], hints: Hints) -> Iterator[Table]:
+    paths = list(dict.fromkeys(path for name in names for path in _expand(name)))
+    if not paths:
+        raise InputError("No bar file was given.")
+    size = sum(path.stat().st_size for path in paths)
+    _check_size(paths[0].name if len(paths) == 1 else "The set of files", size, MAX_BYTES)
+    room = MAX_BYTES
+    for path in paths:
+        tables, size = _tables_in(path, room, hints)
+        room -= size
+        while tables:
+            yield tables.pop(0)
+
+
+def _tables_in(path: Path, room: int, hints: Hints) -> tuple[list[Table], int]:
+    """With their unpacked size. The bytes are let go here, before the tables take more memory."""
+    tables, size = [], 0
+    for name, data in _unpack(path, room):
+        tables.append((_parquet_table if data.startswith(b"PAR1") else text_table)(name, data, hints))
+        size += len(data)
+    return tables, size
+
+
+def _expand(name: Name) -> list[Path]:
+    found = matching(name)
+    if not found:
+        raise InputError(f"No such bar file: {name}.")
+    if folder := next((item for item in found if Path(item).is_dir()), None):
+        raise InputError(f"{folder} is a folder: name its files, as in {Path(folder, '*.csv')}.")
+    return list(map(Path, found))
+
+
+def _unpack(path: Path, room: int) -> Iterator[tuple[str, bytes]]:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    try:
+        if data.startswith(b"\x1f\x8b"):
+            yield path.name, _gunzip(path.name, data, room)
+        elif data.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+            yield from _unzip(path.name, data, room)
+        else:
+            yield path.name, data
+    except (EOFError, OSError, zlib.error, zipfile.BadZipFile):
+        raise InputError(f"{path.name} is a damaged or incomplete archive: fetch or pack it again.") from None
+
+
+def _gunzip(name: str, data: bytes, room: int) -> bytes:
+    """The size that a gzip file states wraps at 4 GB and is noise if it was cut, so its rate is used."""
+    packed, unpacked = io.BytesIO(data), io.BytesIO()
+    with gzip.open(packed) as stream:
+        while unpacked.write(stream.read(2**24)):
+            size = unpacked.tell()
+            _check_growth(name, size, len(data))
+            _check_size(name, max(size, 0.8 * size * len(data) / packed.tell()), room)
+    return unpacked.getvalue()
+
+
+def _unzip(name: str, data: bytes, room: int) -> Iterator[tuple[str, bytes]]:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if "[Content_Types].xml" in archive.namelist() or "mimetype" in archive.namelist():
+            raise InputError(f"{name} is a spreadsheet or document: save its bars as CSV.")
+        members = {PurePosixPath(item.filename): item for item in archive.infolist() if not item.is_dir()}
+        paths = sorted(path for path in members if not path.name.startswith("."))
+        paths = [path for path in paths if path.suffix.lower() in (".csv", ".tsv", ".parquet")] or paths
+        if not paths:
+            raise InputError(f"{name} is empty.")
+        size = sum(members[path].file_size for path in paths)
+        _check_size(name, size, room)
+        _check_growth(name, size, len(data))
+        for path in paths:
+            try:
+                with archive.open(members[path]) as member:  # no more than it states, whatever it holds
+                    yield f"{name}/{path}", member.read(members[path].file_size)
+            except RuntimeError:
+                raise InputError(f"{name} has a password or an unusual packing: unpack it first.") from None
+
+
+def _parquet_table(name: str, data: bytes, hints: Hints) -> Table:
+    from pyarrow import parquet
+
+    try:
+        file = parquet.ParquetFile(pa.BufferReader(data))
+        if file.metadata.num_rows > MAX_PARQUET_ROWS:
+            raise InputError(f"{name} is past the limit of {MAX_PARQUET_ROWS:,} rows: read a shorter period.")
+        _check_growth(name, 8 * file.metadata.num_rows * file.metadata.num_columns, len(data))
+        frame = file.read().to_pandas()
+    except (pa.ArrowException, OSError):
+        raise InputError(f"{name} is a damaged or incomplete Parquet file.") from None
+    return frame_table(name, frame, hints)
+
+
+def _check_growth(name: str, size: int, packed: int) -> None:
+    if size > max(ANY_GROWTH_BYTES, MAX_GROWTH * packed):
+        raise InputError(
+            f"{name} unpacks to over {MAX_GROWTH} times its size, which is past the limit and which bars "
+            "never do: remove its empty or repeated lines."
+        )
+
+
+def _check_size(name: str, size: float, room: int) -> None:
+    if size > room:
+        raise InputError(
+            f"{name} is past the limit of {MAX_BYTES / 1e9:g} GB unpacked: read a shorter period."
+        )

@@ -1,0 +1,91 @@
+"""The DataFrame that `read_bars` returns, and knowing one again."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from barsmith.core.errors import InputError
+from barsmith.market.clocks import Clock, clock, iso
+from barsmith.market.timeframes import timeframe_name, timeframe_seconds
+from barsmith.market.weeks import Weeks
+from barsmith.readers.assembling import AssembledBars, assemble
+from barsmith.readers.frames import frame_table
+from barsmith.readers.repairs import usual_step
+from barsmith.readers.rows import read_rows
+from barsmith.readers.table import PRICES, Hints
+from barsmith.readers.zones import is_ruled_out
+
+COLUMNS = [*PRICES, "volume", "spread"]
+ABOUT_THE_CLOCK = "The clock"
+
+
+def to_frame(history: AssembledBars) -> pd.DataFrame:
+    rows = history.rows
+    if rows.ticks:
+        raise InputError(f"{rows.source} holds ticks: choose the bars to build, as in --timeframe M5.")
+    index = pd.DatetimeIndex(rows.seconds.view("datetime64[s]"), name="time", copy=False)
+    # A column that is read-only lies in memory that belongs to Arrow or to the caller.
+    bars = pd.DataFrame(
+        {name: np.require(rows.values[name], requirements="W") for name in COLUMNS}, index, copy=False
+    )
+    bars.attrs = {
+        "clock": history.clock.name if history.clock else None,
+        "clock_from": history.clock_from,
+        "timeframe": timeframe_name(history.bar),
+        "source": rows.source,
+        "adjusted_until": None if history.adjusted_until is None else iso(history.adjusted_until),
+        "notes": rows.notes,
+        "doubts": rows.doubts,
+    }
+    return bars
+
+
+def was_read(frame: pd.DataFrame) -> bool:
+    naive = isinstance(frame.index, pd.DatetimeIndex) and frame.index.tz is None
+    return naive and frame.attrs.keys() >= {"clock", "timeframe", "source", "notes"}
+
+
+def is_ready(bars: pd.DataFrame, timezone: str | None, timeframe: str | None) -> bool:
+    """Whether a frame that was read before is still clean, and is what is asked for."""
+    bar = timeframe_seconds(bars.attrs["timeframe"])
+    if (timezone and clock(timezone).name != bars.attrs["clock"]) or (
+        timeframe and timeframe_seconds(timeframe) != bar
+    ):
+        return False
+    if bars.empty or list(bars.columns) != COLUMNS or (bars.dtypes != np.float64).any():
+        return False
+    if bars.index.dtype != "datetime64[s]" or bars.index.name != "time" or bars.index.hasnans:
+        return False
+    times = bars.index.to_numpy().view(np.int64)
+    opens, highs, lows, closes, volume, spread = (bars[name].to_numpy() for name in COLUMNS)
+    inside = (lows > 0) & (lows <= opens) & (lows <= closes) & (opens <= highs) & (closes <= highs)
+    finite = all(column.min() >= 0 and column.max() < np.inf for column in (highs, volume, spread))
+    spaced = (times[1:] > times[:-1]).all() and (len(times) < 3 or usual_step(times) == bar)
+    return bool(inside.all() and finite and spaced) and _clock_is_checked(bars.attrs, Weeks.of(times, bar))
+
+
+def _clock_is_checked(known: dict[Any, Any], weeks: Weeks) -> bool:
+    """A program may have moved the index, or changed the clock in `attrs`."""
+    if not known["clock"] or any(doubt.startswith(ABOUT_THE_CLOCK) for doubt in known.get("doubts", ())):
+        return True
+    return not is_ruled_out(weeks, clock(known["clock"]), known.get("clock_from"))
+
+
+def read_again(bars: pd.DataFrame, given: Clock | None, length: int | None) -> AssembledBars:
+    """A frame that was read before keeps its name, clock and notes, however it was cut or changed."""
+    known = bars.attrs
+    rows = read_rows(frame_table(known["source"], bars, Hints()), Hints())
+    rows.lists_actions |= "doubts" in known  # its leaps have been judged
+    stated = known.get("clock_from") == "stated"
+    rows.zone = known["clock"] if stated else None
+    inherited = clock(known["clock"]) if known["clock"] and not (given or stated) else None
+    history = assemble([rows], given or inherited, length)
+    if inherited:
+        history.clock_from = known.get("clock_from")
+    if until := known.get("adjusted_until"):
+        history.adjusted_until = int(pd.Timestamp(until).timestamp())
+    for lines, earlier in ((rows.notes, known["notes"]), (rows.doubts, known.get("doubts", ()))):
+        kept = [line for line in earlier if not (given and line.startswith(ABOUT_THE_CLOCK))]
+        lines[:] = dict.fromkeys(kept + lines)
+    return history

@@ -1,0 +1,1 @@
+"""Versions, aliases, halts, the evidence on each version, and the promotion gate."""

@@ -1,0 +1,106 @@
+"""Checks of market meaning. Each looks at a whole batch at once, and at details only to word a refusal."""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from barsmith.core.errors import BarsmithError, InputError
+from barsmith.market.clocks import LAST_DAY, Clock, Times, clock, iso
+from barsmith.market.symbols import BUILT_IN, same_symbol
+from barsmith.market.timeframes import DAY, timeframe_name, timeframe_seconds
+from barsmith.runtime.card import Card
+from barsmith.signature import ACCOUNT_COLUMNS, BAR_COLUMNS, LIMIT_COLUMNS, Outputs
+
+Array = NDArray[np.float64]
+HUGE, TINY = 1e18, 1e-12
+LEAST_POSITION = (0, -HUGE, -HUGE, 0, 0)
+LEAST_ACCOUNT = np.array([TINY, *LEAST_POSITION, *LEAST_POSITION])
+LEAST_LIMITS = np.array([TINY, TINY, TINY, TINY, TINY, 0])
+
+
+class OutputError(BarsmithError):
+    """A model's answer cannot be traded on."""
+
+
+@lru_cache(maxsize=4096)
+def checked_clock(our_symbol: str, our_timeframe: str, symbol: str, timeframe: str, zone: str) -> Clock:
+    """The clock of a request that names our market."""
+    if not (symbol and timeframe and zone):
+        raise InputError("A request must name its symbol, timeframe and clock, such as EURUSD, H1 and NY+7.")
+    if not same_symbol(our_symbol, symbol):
+        raise InputError(f"This model trades {our_symbol}, but the request's symbol is {symbol!r}.")
+    if timeframe_seconds(timeframe) != timeframe_seconds(our_timeframe):
+        raise InputError(
+            f"This model trades {our_timeframe} bars, but the request's timeframe is {timeframe}."
+        )
+    return clock(zone)
+
+
+def check_times(times: Times, timeframe: int) -> None:
+    """[windows, bars], on the request's own clock: only conversion may repeat an hour."""
+    if times.min() < -LAST_DAY * DAY or times.max() > LAST_DAY * DAY:
+        raise InputError("The bars' times must be seconds since 1970, within the years 1840 to 2100.")
+    steps = times[:, 1:] - times[:, :-1]
+    if steps.size and steps.min() <= 0:
+        if steps.max() < 0:
+            raise InputError("The bars are newest first: send the oldest first.")
+        fault = "repeated" if steps.min() == 0 else "out of order"
+        raise InputError(f"The bar of {iso(times[:, 1:].item(steps.argmin()))} is {fault}.")
+    # Gaps are ordinary, and months and some days differ in length.
+    usual = (steps >= timeframe - timeframe // 10) & (steps <= timeframe + timeframe // 10)
+    if usual.sum(axis=1).min() < steps.shape[1] // 5:
+        raise InputError(
+            f"This model's timeframe is {timeframe_name(timeframe)}, but these bars are spaced like "
+            f"{timeframe_name(int(np.median(steps)))}."
+        )
+
+
+def check_bars(bars: Array, times: Times, believable: tuple[float, float]) -> None:
+    """[windows, bars, BAR_COLUMNS]. NaN fails every comparison, and so needs no test of its own."""
+    rows = bars.reshape(-1, len(BAR_COLUMNS))
+    opens, highs, lows, closes, volumes = rows.T
+    sound = (lows <= np.minimum(opens, closes)) & (np.maximum(opens, closes) <= highs)
+    sound &= (lows > 0) & (volumes >= 0) & (highs + volumes < HUGE)
+    if not sound.all():
+        row = sound.argmin()
+        fault = "impossible" if np.isfinite(rows[row]).all() else "not finite"
+        shown = ", ".join(f"{name} {value:g}" for name, value in zip(BAR_COLUMNS, rows[row], strict=True))
+        raise InputError(f"The prices or volume of the bar of {iso(times.item(row))} are {fault}: {shown}.")
+    for close in bars[:, -1, 3].tolist():
+        if not believable[0] <= close <= believable[1]:
+            raise InputError(f"Prices near {close:g} cannot be those of this model's symbol.")
+
+
+def believable_prices(card: Card) -> tuple[float, float]:
+    known, lowest, highest = BUILT_IN.get(card.symbol.name, (None, 0, 0))
+    return (lowest, highest) if known == card.symbol else (0, HUGE)
+
+
+def check_accounts(accounts: Array, limits: Array) -> None:
+    _check_range(accounts, LEAST_ACCOUNT, ACCOUNT_COLUMNS, "account")
+    _check_range(limits, LEAST_LIMITS, LIMIT_COLUMNS, "limit")
+    sides = accounts[:, 1:].reshape(len(accounts), 2, -1)
+    if ((sides != 0) & (sides[:, :, :1] == 0)).any():
+        raise InputError("An impossible account: a side with no lots has a profit or a stop.")
+    if (limits[:, 2] > limits[:, 3]).any():
+        raise InputError("An impossible limit: min_lot is above max_lot.")
+
+
+def _check_range(table: Array, least: Array, columns: tuple[str, ...], kind: str) -> None:
+    sound = (table >= least) & (table < HUGE)
+    if not sound.all():
+        row, column = divmod(int(sound.argmin()), len(columns))
+        where = f" (row {row + 1})" if len(table) > 1 else ""
+        raise InputError(f"An impossible {kind}{where}: {columns[column]} is {table[row, column]:g}.")
+
+
+def check_outputs(outputs: Outputs, limits: Array) -> None:
+    orders, support, extras = outputs
+    lots, slack = orders[:, ::3], limits[:, 4:5] * 1e-5
+    allowed = (lots == 0) | ((lots + slack >= limits[:, 2:3]) & (lots - slack <= limits[:, 3:4]))
+    finite = np.isfinite(orders.sum() + support.sum() + extras.sum())
+    if not (finite and allowed.all() and orders.min() >= 0):
+        raise OutputError(
+            "The model's answer was not finite or not within the limits sent, so it is withheld."
+        )

@@ -1,0 +1,166 @@
+"""Many questions in one run of a model, with each distinct window checked and encoded once."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from barsmith.account import feed
+from barsmith.core.errors import BarsmithError, InputError
+from barsmith.market.clocks import LAST_DAY, Clock, clock, iso
+from barsmith.market.rollover import must_hold
+from barsmith.market.timeframes import DAY, timeframe_seconds
+from barsmith.runtime import checks
+from barsmith.runtime.card import Card
+from barsmith.runtime.freshness import age_fault, time_on
+from barsmith.runtime.halt import Halt
+from barsmith.runtime.halted_reply import halted_reply
+from barsmith.runtime.question import ACCOUNT_BYTES, BAR_BYTES, LIMIT_BYTES, VALUE_BYTES, Question, Repeats
+from barsmith.signature import ACCOUNT_COLUMNS, BAR_COLUMNS, LIMIT_COLUMNS, Inputs, Outputs
+from barsmith_proto import v1
+
+
+class Inference:
+    """One version of a model. `run` is `Model.run`, or something as good."""
+
+    def __init__(
+        self, card: Card, run: Callable[[Inputs], Outputs], name: str = "", version: int = 0
+    ) -> None:
+        self.card, self.run, self.name, self.version = card, run, name, version
+        self._clock, self._timeframe = clock(card.clock), timeframe_seconds(card.timeframe)
+        self._market, self._believable = (card.symbol.name, card.timeframe), checks.believable_prices(card)
+
+    def answer(self, questions: Sequence[Question], halt: Halt = Halt.NONE) -> list[Any]:
+        """For each question, a `DecideReply` or the error that refuses it."""
+        if halt:
+            return [halted_reply(one, halt, self.name, self.version, self.card.extras) for one in questions]
+        replies: list[Any] = [None] * len(questions)
+        by_clock: dict[str, list[int]] = {}
+        for row, question in enumerate(questions):
+            try:
+                by_clock.setdefault(self._admit(question).name, []).append(row)
+            except InputError as error:
+                replies[row] = error.with_traceback(None)
+        for name, rows in by_clock.items():
+            answers = self._isolating([questions[row] for row in rows], clock(name))
+            for row, reply in zip(rows, answers, strict=True):
+                replies[row] = reply
+        return replies
+
+    def _admit(self, question: Question) -> Clock:
+        question.check_form()
+        zone = checks.checked_clock(*self._market, question.symbol, question.timeframe, question.clock)
+        if (count := len(question.bars) // BAR_BYTES) < self.card.window:
+            raise InputError(f"Too few bars: this model needs {self.card.window} closed bars, not {count}.")
+        return zone
+
+    def _isolating(self, questions: list[Question], zone: Clock) -> list[Any]:
+        """A batch that fails is halved until the question at fault stands alone."""
+        try:
+            with np.errstate(invalid="ignore", over="ignore"):  # infinities are refused, not warned about
+                return self._together(questions, zone)
+        except BarsmithError as error:
+            if len(questions) == 1:
+                return [error.with_traceback(None)]
+        half = len(questions) // 2
+        return self._isolating(questions[:half], zone) + self._isolating(questions[half:], zone)
+
+    def _together(self, questions: list[Question], zone: Clock) -> list[Any]:
+        inputs, windows, counts = self._gather(questions)
+        checks.check_times(inputs.times, self._timeframe)
+        checks.check_bars(inputs.bars, inputs.times, self._believable)
+        checks.check_accounts(inputs.accounts, inputs.limits)
+        last = inputs.times[:, -1].tolist()
+        openings = [self._opening(one, last[window]) for one, window in zip(questions, windows, strict=True)]
+        holds = must_hold(np.array(openings), zone, self._timeframe).tolist()
+        if zone is not self._clock:
+            inputs = inputs._replace(times=zone.convert(inputs.times, self._clock))
+
+        outputs, blocks = self._run(inputs), self._blocks(questions, inputs.bars, windows, last, zone)
+        wanted = outputs.extras[:, 0]
+        declined = wanted * (abs(wanted) < inputs.limits[:, 2]) * ~outputs.orders[:, ::3].any(axis=1)
+        if any(blocks):
+            feed.without_opening(
+                outputs.orders, inputs.accounts, np.array([bool(one) for one in blocks]).repeat(counts)
+            )
+        replies, stop = [], 0
+        for question, count, hold, blocked in zip(questions, counts, holds, blocks, strict=True):
+            start, stop = stop, stop + count
+            reply = v1.DecideReply(
+                name=self.name,
+                version=self.version,
+                orders=outputs.orders[start:stop].tobytes(),
+                support=outputs.support[start:stop].tobytes(),
+                declined_lots=declined[start:stop].tobytes(),
+                hold=hold,
+                blocked=blocked,
+            )
+            if question.with_extras:
+                reply.extras = outputs.extras[start:stop].tobytes()
+                reply.extra_names.extend(self.card.extras)
+            replies.append(reply)
+        return replies
+
+    def _gather(self, questions: list[Question]) -> tuple[Inputs, list[int], list[int]]:
+        """The model's inputs; and for each question, its window and how many accounts it has."""
+        length, repeats = self.card.window, Repeats()
+        bars: list[bytes] = []
+        times, windows, counts, limits = [], [], [], []
+        for question in questions:
+            its_bars, its_times = (
+                question.bars[-length * BAR_BYTES :],
+                question.times[-length * VALUE_BYTES :],
+            )
+            if (window := repeats.first(len(bars), its_bars, its_times)) == len(bars):
+                bars.append(its_bars)
+                times.append(its_times)
+            count = len(question.accounts) // ACCOUNT_BYTES
+            windows.append(window)
+            counts.append(count)
+            limits.append(question.limits * (count if len(question.limits) == LIMIT_BYTES else 1))
+        accounts = [question.accounts for question in questions]
+        inputs = Inputs(
+            np.frombuffer(b"".join(bars), "<f8").reshape(-1, length, len(BAR_COLUMNS)),
+            np.frombuffer(b"".join(times), "<i8").reshape(-1, length),
+            np.array(windows, np.int64).repeat(counts),
+            np.frombuffer(b"".join(accounts), "<f8").reshape(-1, len(ACCOUNT_COLUMNS)),
+            np.frombuffer(b"".join(limits), "<f8").reshape(-1, len(LIMIT_COLUMNS)),
+        )
+        return inputs, windows, counts
+
+    def _opening(self, question: Question, last: int) -> int:
+        opening = question.opening_time or last + self._timeframe
+        if not last < opening <= LAST_DAY * DAY:
+            raise InputError(
+                f"The opening time must be in seconds and follow the last bar, of {iso(last)}: "
+                "send closed bars only."
+            )
+        return opening
+
+    def _run(self, inputs: Inputs) -> Outputs:
+        try:
+            outputs = self.run(inputs)
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            raise checks.OutputError(f"The model failed: {str(error).strip().splitlines()[0]}") from error
+        checks.check_outputs(outputs, inputs.limits)
+        lots = outputs.orders[:, ::3]
+        np.minimum(lots, inputs.limits[:, 3:4], out=lots)  # seven steps of 0.01 are a hair over 0.07
+        return outputs
+
+    def _blocks(
+        self,
+        questions: list[Question],
+        bars: NDArray[np.float64],
+        windows: list[int],
+        last: list[int],
+        zone: Clock,
+    ) -> list[str]:
+        """For each question: why nothing may open, or ""."""
+        frozen = feed.frozen(bars, self._timeframe, self.card.sizing).tolist()
+        now = time_on(zone, int(time.time()))
+        return [
+            "the bars are frozen" if frozen[window] else age_fault(one, last[window], self._timeframe, now)
+            for one, window in zip(questions, windows, strict=True)
+        ]

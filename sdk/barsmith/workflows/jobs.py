@@ -1,0 +1,203 @@
+"""Training many models, wherever the workers are, and keeping each one until its study has ended.
+
+studies/HASH.zip    one finished model; the hash covers everything that decides it
+"""
+
+import json
+import tempfile
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from barsmith.core.errors import BarsmithError, NotFoundError
+from barsmith.core.storage import discard, home, replacing, sha256, write_atomically
+from barsmith.core.stored import Stored, opened
+from barsmith.learn.catalog import catalog
+from barsmith.learn.devices import pick_device
+from barsmith.learn.prepared import FEWEST_BARS
+from barsmith.learn.progress import Progress
+from barsmith.learn.recipe import Recipe
+from barsmith.learn.run import identity, packed
+from barsmith.learn.training import fit, new_session
+from barsmith.market.market import Market
+from barsmith.registry.model import Model
+from barsmith.registry.publishing import register
+from barsmith.registry.versions import MODEL_FILE, WEIGHTS_FILE
+from barsmith.runtime.card import Period
+from barsmith.workflows.folds import Fold
+from barsmith.workflows.workers import Run, workers
+
+ORIGIN_FILE = "origin.json"
+
+
+class TrainingFacts(Stored):
+    recipe: dict[str, Any]
+    training: dict[str, Any]
+    notes: tuple[str, ...]
+
+
+class Trained(NamedTuple):
+    content: bytes
+    weights: bytes
+    origin: TrainingFacts
+
+
+@dataclass(frozen=True)
+class Method:
+    """A recipe in a form that any process can follow."""
+
+    recipe: dict[str, Any]
+    plugins: dict[str, bytes]
+    """The source of each one-file plugin, by its path."""
+
+    @classmethod
+    def of(cls, algorithm: str, files: Iterable[str | PathLike[str]] = (), **recipe: Any) -> "Method":
+        asked = [Path(file).resolve() for file in files]
+        for file in asked:
+            catalog().add_file(file)
+        resolved = Recipe.resolve(algorithm, **recipe)
+        choices = [resolved.trainer, *resolved.parts.values(), *resolved.features.values()]
+        used = {Path(catalog().plugins[choice.part.plugin].version) for choice in choices}
+        needed = [file for file in catalog().files if file in used or file in asked]
+        return cls(resolved.dump(), {str(file): file.read_bytes() for file in needed})
+
+    @property
+    def plugin_hashes(self) -> dict[str, str]:
+        return {path: sha256(source) for path, source in self.plugins.items()}
+
+    def digest(self, *more: Any) -> str:
+        facts = [self.recipe, sorted(self.plugin_hashes.values()), *more]
+        return sha256(json.dumps(facts, sort_keys=True, default=str).encode())
+
+    def resolve(self) -> Recipe:
+        """A worker loads the plugins from their source, since it may be on another machine."""
+        try:
+            return Recipe.resolve(**self.recipe)
+        except NotFoundError:
+            for path, source in self.plugins.items():
+                copy = Path(_scratch().name, sha256(source)[:16], Path(path).name)
+                write_atomically(copy, source)
+                catalog().add_file(
+                    path if Path(path).is_file() and Path(path).read_bytes() == source else copy
+                )
+            return Recipe.resolve(**self.recipe)
+
+
+@cache
+def _scratch() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="barsmith-", ignore_cleanup_errors=True)
+
+
+@dataclass(frozen=True)
+class Job:
+    """One model. Its market ends with its training bars, so it cannot see its test."""
+
+    method: Method
+    market: Market
+    device: str
+    also_seen: tuple[Period, ...] = ()
+
+    @cached_property
+    def path(self) -> Path:
+        market, versions = (
+            self.market,
+            sorted(
+                plugin.version
+                for plugin in catalog().plugins.values()
+                if not Path(plugin.version).is_absolute()
+            ),
+        )
+        facts = identity(self.method.resolve(), market), market.first, self.device, self.also_seen, versions
+        return home() / "studies" / f"{self.method.digest(*facts)[:32]}.zip"
+
+    def __call__(self) -> Trained:
+        recipe, threads = self.method.resolve(), torch.get_num_threads()
+        torch.set_num_threads(1)  # sums depend on how they are split, and results must not depend on workers
+        try:
+            session = new_session(recipe, self.market, self.device)
+            session.seen += self.also_seen
+            model = fit(session)
+        finally:
+            torch.set_num_threads(threads)
+        recorded = recipe.dump() | {"device": session.device.type}
+        origin = TrainingFacts(recipe=recorded, training=session.report, notes=tuple(session.notes))
+        return Trained(model.content, packed(session.weights, {}) if session.weights else b"", origin)
+
+    def publish(self, trained: Trained, name: str, **training: Any) -> Model:
+        origin = trained.origin.model_dump(exclude={"format"})
+        origin["training"] |= training
+        return register(Model(trained.content), name, self.market, trained.weights, **origin)
+
+
+class JobRunner:
+    """Trains jobs, skipping those that an interrupted study had finished."""
+
+    def __init__(self, run: Run, device: str, progress: Progress) -> None:
+        self.run, self.device, self.progress = run, device, progress
+        self.kept: set[Path] = set()
+
+    def job(self, method: Method, market: Market, fold: Fold, also_seen: tuple[Period, ...] = ()) -> Job:
+        window = method.resolve().trainer.config.bars_needed
+        market = market.between(fold.train_first, fold.train_stop).warmed_up(window, FEWEST_BARS)
+        return Job(method, market, self.device, also_seen)
+
+    def train(self, jobs: Sequence[Job]) -> list[Trained]:
+        """The first failure ends them all."""
+        done = {}
+        for index, result in self.attempt(jobs):
+            if isinstance(result, BarsmithError):
+                raise result
+            done[index] = result
+        return [done[index] for index in range(len(jobs))]
+
+    def attempt(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Trained | BarsmithError]]:
+        """Each job's index and its model or its failure, in the order that they end."""
+        waiting: dict[Path, list[int]] = {}
+        for index, job in enumerate(jobs):
+            if job.path.exists():
+                yield index, _load(job.path)
+            else:
+                waiting.setdefault(job.path, []).append(index)
+        self.kept |= {job.path for job in jobs}
+        if finished := len(jobs) - sum(map(len, waiting.values())):
+            self.progress.say(f"{finished} of {len(jobs)} models were already trained.")
+        paths = list(waiting)
+        for count, (which, result) in enumerate(self.run([jobs[waiting[path][0]] for path in paths]), 1):
+            if isinstance(result, Trained):
+                _save(paths[which], result)
+                self.progress.say(f"Trained {count} of {len(paths)} models.")
+            yield from ((index, result) for index in waiting[paths[which]])
+
+
+@contextmanager
+def job_runner(device: str, jobs: int | None, ray: str | None, progress: bool) -> Iterator[JobRunner]:
+    """On Ray, `auto` means the CPU, since a job gets a GPU only by asking for one."""
+    device = (
+        "cuda"
+        if ray and device == "cuda"
+        else pick_device("cpu" if ray and device == "auto" else device).type
+    )
+    with workers(device, jobs, ray) as run:
+        yield (runner := JobRunner(run, device, Progress(progress)))
+    for path in runner.kept:
+        discard(path)
+
+
+def _save(path: Path, trained: Trained) -> None:
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        archive.writestr(MODEL_FILE, trained.content)
+        archive.writestr(WEIGHTS_FILE, trained.weights)
+        archive.writestr(ORIGIN_FILE, trained.origin.model_dump_json())
+
+
+def _load(path: Path) -> Trained:
+    with opened(path) as archive:
+        origin = TrainingFacts.read(archive.read(ORIGIN_FILE), str(path))
+        return Trained(archive.read(MODEL_FILE), archive.read(WEIGHTS_FILE), origin)

@@ -1,0 +1,195 @@
+"""What a walk-forward has traded so far, kept so that `retrain` can add to it and never rewrite it.
+
+walkforward/NAME/NUMBER-SHA256_OF_THE_FILE.zip    the recipe, the plan, the bars and every order
+"""
+
+import zipfile
+from dataclasses import dataclass, replace
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from barsmith.core.errors import InputError, NotFoundError
+from barsmith.core.storage import home, replacing
+from barsmith.core.stored import Stored, opened, text_in
+from barsmith.market.bars import Bars
+from barsmith.market.clocks import Slip, clock, iso
+from barsmith.market.market import Market
+from barsmith.market.symbols import Symbol
+from barsmith.market.terms import Terms
+from barsmith.market.timeframes import DAY
+from barsmith.registry.evaluations import findings, walkforward_of
+from barsmith.registry.trials import SAME_PRICES
+from barsmith.registry.versions import Registry, Version
+from barsmith.workflows.folds import Fold, Plan
+
+FACTS_FILE = "walkforward.json"
+LONGEST_HOLIDAY, WIDEST_GAP = 5 * DAY, 0.1
+LATEST_BARS = 9
+
+
+class Facts(Stored):
+    strategy: str
+    """Its name among the trials, which retraining keeps."""
+    recipe: dict[str, Any]
+    plugins: dict[str, str]
+    """The SHA-256 of each one-file plugin, by its path."""
+    plan: Plan
+    folds: tuple[Fold, ...]
+    files: tuple[str, ...]
+    reading: dict[str, Any]
+    """Where the bars came from, and the options that they were read with."""
+    unpacked: bool = False
+    """Its paths are another machine's, so no file is opened or run because it names one."""
+
+
+class Setting(Stored):
+    format: int = 2
+    symbol: Symbol
+    terms: Terms
+    first: int
+    clock: str
+    timeframe: int
+    source: str
+    doubts: tuple[str, ...] = ()
+    slips: tuple[Slip, ...] = ()
+
+
+@dataclass(frozen=True)
+class WalkForwardRecord:
+    facts: Facts
+    market: Market
+    """The whole range, the first training bars included."""
+    decisions: NDArray[np.float64]
+    """For each tested bar: the orders, the support and the wanted lots."""
+
+    def save(self, version: Version) -> None:
+        with (
+            replacing(_path(version)) as scratch,
+            zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive,
+        ):
+            self.write(archive)
+
+    def write(self, archive: zipfile.ZipFile) -> None:
+        market, bars = self.market, self.market.bars
+        setting = Setting(
+            symbol=market.symbol,
+            terms=market.terms,
+            first=market.first,
+            clock=bars.clock.name,
+            timeframe=bars.timeframe,
+            source=bars.source,
+            doubts=market.doubts,
+            slips=bars.clock.slips,
+        )
+        arrays = {
+            "values": bars.values,
+            "times": bars.times,
+            "spread": bars.spread,
+            "decisions": self.decisions,
+        }
+        archive.writestr(FACTS_FILE, self.facts.model_dump_json())
+        archive.writestr("market.json", setting.model_dump_json())
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w") as file:
+                np.save(file, array, allow_pickle=False)
+
+    @classmethod
+    def read(cls, archive: zipfile.ZipFile) -> "WalkForwardRecord":
+        facts = Facts.read(text_in(archive, FACTS_FILE), str(archive.filename))
+        setting = Setting.read(text_in(archive, "market.json"), str(archive.filename))
+        values, times, spread, decisions = (
+            np.load(archive.open(f"{array}.npy")) for array in ("values", "times", "spread", "decisions")
+        )
+        zone = replace(clock(setting.clock), slips=setting.slips)
+        bars = Bars(values, times, spread, zone, setting.timeframe, setting.source)
+        market = Market(bars, setting.first, setting.symbol, setting.terms, doubts=setting.doubts)
+        return cls(facts, market, decisions)
+
+    @classmethod
+    def of(cls, version: Version) -> "WalkForwardRecord | None":
+        """None unless a walk-forward made this version."""
+        paths = (
+            _path(version),
+            _path(version).with_name(f"{version.file_hash}.zip"),
+        )  # the second is format 1's
+        if not (name := walkforward_of(version)) or not (path := next(filter(Path.exists, paths), None)):
+            return None
+        with opened(path) as archive:
+            history = cls.read(archive)
+        # In format 1, a later walk-forward that ended in the same file took this one's place.
+        others = {each.trial.strategy for each in findings(version) if each.walkforward == name}
+        return history if others <= {history.facts.strategy} else None
+
+    @classmethod
+    def named(cls, reference: str) -> tuple[Version, "WalkForwardRecord"]:
+        """That version and its history. A bare name means the last version that a walk-forward made."""
+        registry = Registry()
+        for version in (
+            [registry.resolve(reference)] if "@" in reference else registry.versions(reference)[::-1]
+        ):
+            if history := cls.of(version):
+                return version, history
+        raise NotFoundError(
+            f"'{reference}' has no walk-forward to extend; `barsmith walkforward` starts one."
+        )
+
+    def unpacked(self) -> "WalkForwardRecord":
+        """As another machine keeps it."""
+        terms = self.market.terms
+        conversion = terms.conversion_bars and Path(PureWindowsPath(terms.conversion_bars).name)
+        return replace(
+            self,
+            facts=self.facts.model_copy(update={"files": (), "unpacked": True}),
+            market=replace(self.market, terms=terms.model_copy(update={"conversion_bars": conversion})),
+        )
+
+    def followed_by(self, fresh: Market) -> Market:
+        """The recorded bars, then those of `fresh` that come after them."""
+        old, new = self.market.bars, fresh.bars
+        last = iso(old.times[-1])
+        start = int(new.utc.searchsorted(old.utc[-1], side="right"))
+        if start == len(new):
+            raise InputError(f"{new.source} has no bars after {last}, where the walk-forward ends.")
+        if start == 0 and new.utc[0] - old.utc[-1] > LONGEST_HOLIDAY + old.timeframe:
+            raise InputError(
+                f"The walk-forward ends at {last} but {new.source} begins at {iso(new.times[0])}; "
+                "a record may not skip bars."
+            )
+        _, ours, theirs = np.intersect1d(old.utc, new.utc, return_indices=True)
+        factor = _adjustment(old.values[ours[-LATEST_BARS:], :4], new.values[theirs[-LATEST_BARS:], :4])
+        values = new.values * [factor, factor, factor, factor, 1]
+        apart = np.median(np.abs(values[theirs, 0] / old.values[ours, 0] - 1)) if len(ours) else 0
+        if apart > SAME_PRICES or (start == 0 and abs(values[0, 0] / old.values[-1, 3] - 1) > WIDEST_GAP):
+            raise InputError(f"The prices in {new.source} are not those that the walk-forward has traded.")
+        later = (slip._replace(start=max(slip.start, int(old.times[-1]) + 1)) for slip in new.clock.slips)
+        bars = replace(
+            old,
+            clock=replace(old.clock, slips=(*old.clock.slips, *later)),
+            values=np.concatenate([old.values, values[start:]]),
+            times=np.concatenate([old.times, new.clock.convert(new.times[start:], old.clock)]),
+            spread=np.concatenate([old.spread, factor * new.spread[start:]]),
+            source=new.source,
+        )
+        doubts = tuple(dict.fromkeys(self.market.doubts + fresh.doubts))
+        return replace(fresh, bars=bars, first=self.market.first, doubts=doubts)
+
+
+def _adjustment(recorded: NDArray[np.float64], fresh: NDArray[np.float64]) -> float:
+    """The one factor between the same prices in two files, as after a dividend or a split; otherwise 1."""
+    if not len(recorded):
+        return 1.0
+    logs = np.log(recorded / fresh)
+    shift, ranges = np.median(logs), np.ptp(np.log(recorded), axis=1)
+    scatter = np.median(np.abs(logs - shift))
+    return (
+        float(np.exp(shift))
+        if 10 * scatter < np.median(ranges) and abs(shift) > max(5e-4, 10 * scatter)
+        else 1.0
+    )
+
+
+def _path(version: Version) -> Path:
+    return home() / "walkforward" / version.name / f"{version.number}-{version.file_hash}.zip"
