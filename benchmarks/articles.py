@@ -19,10 +19,12 @@ from pathlib import Path
 from barsmith import BarsmithError, Model, open_market
 from barsmith.cli.recipe_options import parse_pairs
 from barsmith.evaluation.backtest import Backtest, WalkForward, assess, backtest
+from barsmith.learn.recipe import RecipeOptions
 from barsmith.market.market import Market
 from barsmith.workflows.folds import Fold, Plan
-from barsmith.workflows.jobs import Job, JobRunner, Method, Trained, job_runner
+from barsmith.workflows.jobs import Job, JobRunner, PortableRecipe, Trained, job_runner
 from barsmith.workflows.walkforward import joined, strategy_of
+from barsmith.workflows.workers import Workers
 from benchmarks.harness import ROOT
 
 BARS = ROOT.parent / "shared" / "data" / "bars"
@@ -55,7 +57,7 @@ class Entry:
 
     def prepare(self, runner: JobRunner) -> None:
         try:
-            method = Method.of(**self.recipe)
+            method = PortableRecipe.of(self.recipe["algorithm"], RecipeOptions.take(dict(self.recipe)))
             markets = [runner.job(method, self.market, fold).market for fold in self.folds]
             self.jobs = tuple(Guarded(method, market, runner.device) for market in markets)
             self.trained = [None] * len(self.jobs)
@@ -85,7 +87,7 @@ def august(options: argparse.Namespace) -> list[Entry]:
 def walk(options: argparse.Namespace, symbol: str) -> list[Entry]:
     market = open_market(getattr(options, symbol.lower()), symbol=symbol, start=WALK_FROM).warmed_up(256)
     folds = Plan(folds=4).sized_for(market).cut(market)
-    recipes = [{"algorithm": "td3", **settings(options)}, {"algorithm": "ridge", "files": [RIDGE]}]
+    recipes = [{"algorithm": "td3", **settings(options)}, {"algorithm": "ridge", "plugins": [RIDGE]}]
     return [Entry(recipe["algorithm"], market, folds, recipe) for recipe in recipes]
 
 
@@ -142,7 +144,7 @@ def main() -> None:
     tables = {"Trained on January to July 2023, trading August": august(options)}
     tables |= {f"Four-fold walk-forward on {symbol}": walk(options, symbol) for symbol in options.walk}
     entries = [entry for table in tables.values() for entry in table]
-    with suppress(KeyboardInterrupt), job_runner(options.device, options.jobs, None, progress=True) as runner:
+    with suppress(KeyboardInterrupt), job_runner(Workers(device=options.device, jobs=options.jobs)) as runner:
         for entry in entries:
             entry.prepare(runner)
         queue = sorted(entries, key=lambda entry: entry.label == "ridge")  # the quick ones last

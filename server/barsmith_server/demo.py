@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from barsmith.cli.bar_options import READING_KEYS, reading_options
+from barsmith.cli.market_options import reading_options
 from barsmith.cli.output import json_option, note, report, table
 
 STEPS, MOST_BARS, TEST_SHARE = 3000, 15_000, 0.2
@@ -27,11 +27,7 @@ def command(
     import barsmith
     from barsmith_server import running
 
-    frame = (
-        barsmith.read_bars(bars, **{key: reading[key] for key in READING_KEYS})
-        if bars
-        else barsmith.simulated_bars(MOST_BARS)
-    )
+    frame = barsmith.read_bars(bars, **reading) if bars else barsmith.simulated_bars(MOST_BARS)
     recent = frame.index[-MOST_BARS:]
     split, market = recent[int(len(recent) * (1 - TEST_SHARE))], bars or SIMULATED
     note(f"This demo trades {market}.\n\n1. Training on the bars before {split}.")

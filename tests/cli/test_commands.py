@@ -39,7 +39,7 @@ def files(bars, bars_file, tmp_path):
         ("train td3 --name m --bars {good} --set features=rsy", "did you mean 'rsi'"),
         ("train td3 --name m --bars {good} --set sizing.both_sides=1 --account netting", "hedging"),
         ("train td3 --name m --bars {good} --config {folder}/none.toml", "none.toml"),
-        ("train td3 --name m --bars {good} --steps 0", "'steps'"),
+        ("train td3 --name m --bars {good} --steps 0", "--steps cannot be"),
         ("train td3 --name m --bars {good} --init nobody", "no model 'nobody'"),
         ("train td4 --name m --bars {good}", "did you mean 'td3'"),
         ("train td3 --name ../m --bars {good}", "cannot name a model"),

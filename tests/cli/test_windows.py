@@ -17,7 +17,7 @@ import barsmith
 from barsmith.market.clocks import Clock
 from tests.workflows.test_importing import ADAPTER, network
 
-FADER = Path(__file__).parents[1] / "evaluate" / "fader.py"
+FADER = Path(__file__).parents[1] / "workflows" / "fader.py"
 TD3 = {"steps": 20, "device": "cpu", "progress": False, "settings": {"members": 2, "round_steps": 20}}
 
 
@@ -185,6 +185,6 @@ def test_a_missing_visual_cpp_runtime_is_explained(rule, without_visual_cpp, cli
 
 
 def test_other_import_errors_are_left_as_they_are(monkeypatch):
-    monkeypatch.setitem(sys.modules, "barsmith.learn.training", None)
+    monkeypatch.setitem(sys.modules, "barsmith.workflows.train", None)
     with pytest.raises(ModuleNotFoundError):
         barsmith.train  # noqa: B018

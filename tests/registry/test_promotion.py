@@ -207,7 +207,8 @@ def test_a_model_that_never_trades_is_no_trial(rule, bars, unseen):
 
 
 def test_no_sequence_of_backtests_promotes_more_than_7_in_100_without_skill():
-    assert users.promotions(range(50)) + users.promotions(range(50, 100), drift=0.05, long=0.85) <= 7
+    assert users.promotions(range(100)) <= 7
+    assert users.promotions(range(100, 130), drift=0.05, long=0.85) <= 2
 
 
 def test_an_edge_on_real_bars_that_costs_take_away_is_not_promoted(shared, cli):

@@ -4,8 +4,9 @@ from typing import Any
 
 import click
 
-from barsmith.cli.bar_options import reading_options
+from barsmith.cli.market_options import reading_options
 from barsmith.cli.output import json_option, report, table
+from barsmith.readers.options import ReadOptions
 
 
 @click.group()
@@ -25,7 +26,7 @@ def inspect(files: tuple[str, ...], as_json: bool, **reading: Any) -> None:
     from barsmith.readers.bars import assemble_bars
     from barsmith.readers.summary import summarise
 
-    found = summarise(assemble_bars(files, **reading))
+    found = summarise(assemble_bars(files, ReadOptions.parse(reading)))
     report(found, _text(found), as_json)
 
 

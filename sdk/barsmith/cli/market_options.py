@@ -5,19 +5,25 @@ from typing import Any
 
 import click
 
-from barsmith.cli.bar_options import reading_options
 from barsmith.cli.config_options import config_options
 from barsmith.market.terms import Terms
+from barsmith.readers.options import ReadOptions
 
 METAVARS = {
     "DATE": "start end",
     "POINTS": "spread swap slippage max_spread",
     "MONEY": "commission deposit",
     "PERCENT": "stop_out daily_loss",
-    "NAME": "symbol currency",
+    "NAME": "symbol currency timeframe",
+    "NAMES": "columns",
+    "ZONE": "timezone",
+    "dmy|mdy|ymd": "date_order",
+    "point|comma": "decimal",
+    "open|close": "stamped",
     "FILE": "conversion_bars",
     "hedging|netting": "account",
 }
+reading_options = config_options(ReadOptions, metavars=METAVARS)
 
 
 def market_options(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:

@@ -7,14 +7,15 @@ from typing import Any
 
 import click
 
-from barsmith.cli.bar_options import READING_KEYS, reading_options
 from barsmith.cli.config_options import config_options
+from barsmith.cli.market_options import reading_options
 from barsmith.cli.output import json_option, note, report
 from barsmith.core.errors import InputError
 from barsmith.market.clocks import BROKER, clock
 from barsmith.market.symbols import same_symbol
 from barsmith.market.terms import Terms
 from barsmith.metatrader.strategy import GUARDS, Strategy, cautions
+from barsmith.readers.options import ReadOptions
 
 POLL_SECONDS = 0.2
 program_option = click.option(
@@ -71,7 +72,7 @@ def install(
     from barsmith.metatrader.agreement import agreement
     from barsmith.registry.model import load
 
-    reading = {key: options.pop(key) for key in READING_KEYS}
+    reading = dict(ReadOptions.take(options))
     broker_clock, agreed, lines = clock(reading["timezone"] or BROKER.name), None, []
     if training_bars and not bars:
         raise InputError("--training-bars is compared with the broker's own bars: pass them as --bars.")

@@ -7,11 +7,12 @@ from typing import Any
 
 import click
 
+from barsmith.cli.config_options import config_options
 from barsmith.core.config import Config
 from barsmith.core.errors import InputError
 from barsmith.core.text_files import read_toml
 from barsmith.learn.catalog import catalog
-from barsmith.learn.recipe import Recipe, nested
+from barsmith.learn.recipe import PART_KINDS, Recipe, RecipeOptions, nested
 
 
 def _load_plugins(ctx: click.Context, option: click.Parameter, files: tuple[str, ...]) -> tuple[str, ...]:
@@ -28,15 +29,12 @@ plugin_option = click.option(
     callback=_load_plugins,
     help="Load a one-file plugin.",
 )
+device_option = click.option(
+    "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True
+)
 OPTIONS = [
-    click.option("--encoder", metavar="NAME", help="See `barsmith plugins list`."),
-    click.option("--regularizer", metavar="NAME", help="An addition to the actor's loss."),
-    click.option("--reward", metavar="NAME", help="Default: the change of equity after costs."),
-    click.option(
-        "--seed", type=int, default=0, show_default=True, help="The same seed gives the same model."
-    ),
-    click.option("--steps", type=int, help="Updates in all. Default: by the amount of data."),
-    click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True),
+    config_options(RecipeOptions, [*PART_KINDS, "seed", "steps"], {"NAME": " ".join(PART_KINDS)}),
+    device_option,
     click.option(
         "--config", type=click.Path(path_type=Path), metavar="FILE.toml", help="Settings from a file."
     ),

@@ -2,8 +2,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from barsmith.cli.bar_options import reading_options
-from barsmith.cli.recipe_options import plugin_option
+from barsmith.cli.market_options import reading_options
+from barsmith.cli.recipe_options import device_option, plugin_option
 from barsmith.cli.results import shows_result
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @click.option("--to", "end", metavar="DATE", help="The end of the new bars, exclusive.")
 @click.option("--conversion-bars", metavar="FILE", help="A newer file than the walk-forward was given.")
 @reading_options
-@click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True)
+@device_option
 @plugin_option
 @shows_result
 def command(**arguments: Any) -> "Backtest":

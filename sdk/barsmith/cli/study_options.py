@@ -7,11 +7,13 @@ from typing import Any
 
 import click
 
+from barsmith.cli.config_options import config_options
 from barsmith.cli.market_options import market_options
 from barsmith.cli.output import note
 from barsmith.cli.recipe_options import recipe_options
 from barsmith.cli.results import shows_result
 from barsmith.cli.train import INTERRUPTED
+from barsmith.workflows.workers import Workers
 
 OPTIONS = [
     click.argument("algorithm"),
@@ -26,10 +28,7 @@ OPTIONS = [
         "--anchored/--rolling", help="Train from the range's start, or on the latest bars (default)."
     ),
     click.option("--purge", type=int, metavar="N", help="Bars left out before each test. Default: 24."),
-    click.option(
-        "--jobs", type=int, metavar="N", help="Local processes. Default: one a core, up to 8; 4 on a GPU."
-    ),
-    click.option("--ray", metavar="ADDRESS", help="Train on this Ray cluster instead."),
+    config_options(Workers, ["jobs", "ray"], {"ADDRESS": "ray"}),
     market_options(),
     recipe_options,
     shows_result,

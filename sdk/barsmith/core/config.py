@@ -46,6 +46,12 @@ class Config(BaseModel):
             raise InputError(f"{subject}: {reason_for(problem)}.") from None
 
     @classmethod
+    def take(cls, keywords: dict[str, Any], **defaults: Any) -> Self:
+        """Remove this group's keys from a call's keywords, and parse them. None means the default."""
+        own = {name: keywords.pop(name, None) for name in cls.model_fields}
+        return cls.parse(defaults | {name: value for name, value in own.items() if value is not None})
+
+    @classmethod
     def help_for(cls, name: str) -> str:
         texts = (_strings_under_fields(each).get(name) for each in cls.__mro__ if issubclass(each, Config))
         return cls.model_fields[name].description or next(filter(None, texts), "")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field
@@ -27,7 +28,29 @@ class Choice:
 
 class Budget(Config):
     seed: int = Field(default=0, ge=0, lt=2**32)
+    """The same seed gives the same model."""
     steps: int | None = Field(default=None, ge=1)
+    """Updates in all. Default: by the amount of data."""
+
+
+class RecipeOptions(Budget):
+    """The keywords that `train`, `walkforward` and `tune` share."""
+
+    encoder: str | None = None
+    """See `barsmith plugins list`."""
+    regularizer: str | None = None
+    """An addition to the actor's loss."""
+    reward: str | None = None
+    """Default: the change of equity after costs."""
+    settings: Mapping[str, Any] = {}
+    """The trainer's, with sections for each kind of part and for `feature.NAME`."""
+    plugins: tuple[Path, ...] = ()
+    """One-file plugins to load."""
+
+    def resolve(self, algorithm: str, **changes: Any) -> "Recipe":
+        for file in self.plugins:
+            catalog().add_file(file)
+        return Recipe.resolve(algorithm, **{key: value for key, value in self if key != "plugins"} | changes)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,8 @@
 """Bar files (`bars`) and trade histories (`trades`), read into the types of `market`.
 
-1. `files`, `text`, `lines` and `frames` make a `table`; `head`, `columns` and `names` find what is where.
+1. `files`, `text` and `frames` make a `table` of cells; `head`, `columns` and `names` find what is where.
 2. `times`, `dates` and `numbers` turn the cells into checked `rows`.
-3. `assembling` takes them through `adjusting`, `joining` (with `rebasing`), `repairs`, the clock (`zones`) and
-   `resampling`.
+3. `assembling` takes them through `adjusting`, `joining`, `repairs`, the clock (`zones`) and `resampling`.
 4. `result` makes the DataFrame, and `summary` the report.
-5. `markets` adds the symbol and the terms.
+5. `markets` adds the symbol and the user's terms.
 """

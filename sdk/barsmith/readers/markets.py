@@ -22,6 +22,7 @@ from barsmith.market.symbols import (
 )
 from barsmith.market.terms import Terms
 from barsmith.readers.bars import read_bars
+from barsmith.readers.options import ReadOptions
 
 
 def open_market(bars: Any, *, expected: Symbol | None = None, **options: Any) -> Market:
@@ -31,10 +32,9 @@ def open_market(bars: Any, *, expected: Symbol | None = None, **options: Any) ->
     """
     if isinstance(bars, Market):
         return bars
-    given = {key: value for key, value in options.items() if value is not None}
-    reading = {key: given.pop(key) for key in read_bars.__kwdefaults__ or () if key in given}
-    terms = Terms.parse(given)
-    frame = read_bars(bars, **reading)
+    reading = ReadOptions.take(options)
+    terms = Terms.parse({key: value for key, value in options.items() if value is not None})
+    frame = read_bars(bars, **dict(reading))
     series = Bars.of(frame)
     symbol = _symbol(terms, series.source, expected)
     first = series.position(terms.start) if terms.start else 0

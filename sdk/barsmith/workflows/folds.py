@@ -1,7 +1,7 @@
 """How a range is cut into bars to train on and the bars that follow them."""
 
 from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from pydantic import Field
 
@@ -30,11 +30,6 @@ class Plan(Config):
     """Train from the start of the range every time, instead of on a rolling window."""
     purge: int = Field(default=24, ge=0)
     """Bars left out between a model's training and its test."""
-
-    @classmethod
-    def given(cls, **values: Any) -> Self:
-        """None stands for the default."""
-        return cls.parse({key: value for key, value in values.items() if value is not None})
 
     def sized_for(self, market: Market) -> Self:
         return self.model_copy(update={"train_bars": self.train_bars or len(market) // 2})

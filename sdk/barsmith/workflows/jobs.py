@@ -6,11 +6,10 @@ studies/HASH.zip    one finished model; the hash covers everything that decides 
 import json
 import tempfile
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
-from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +22,7 @@ from barsmith.learn.catalog import catalog
 from barsmith.learn.devices import pick_device
 from barsmith.learn.prepared import FEWEST_BARS
 from barsmith.learn.progress import Progress
-from barsmith.learn.recipe import Recipe
+from barsmith.learn.recipe import Recipe, RecipeOptions
 from barsmith.learn.run import identity, packed
 from barsmith.learn.training import fit, new_session
 from barsmith.market.market import Market
@@ -32,7 +31,7 @@ from barsmith.registry.publishing import register
 from barsmith.registry.versions import MODEL_FILE, WEIGHTS_FILE
 from barsmith.runtime.card import Period
 from barsmith.workflows.folds import Fold
-from barsmith.workflows.workers import Run, workers
+from barsmith.workflows.workers import Run, Workers, workers
 
 ORIGIN_FILE = "origin.json"
 
@@ -50,7 +49,7 @@ class Trained(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Method:
+class PortableRecipe:
     """A recipe in a form that any process can follow."""
 
     recipe: dict[str, Any]
@@ -58,11 +57,8 @@ class Method:
     """The source of each one-file plugin, by its path."""
 
     @classmethod
-    def of(cls, algorithm: str, files: Iterable[str | PathLike[str]] = (), **recipe: Any) -> "Method":
-        asked = [Path(file).resolve() for file in files]
-        for file in asked:
-            catalog().add_file(file)
-        resolved = Recipe.resolve(algorithm, **recipe)
+    def of(cls, algorithm: str, options: RecipeOptions, **changes: Any) -> "PortableRecipe":
+        resolved, asked = options.resolve(algorithm, **changes), [file.resolve() for file in options.plugins]
         choices = [resolved.trainer, *resolved.parts.values(), *resolved.features.values()]
         used = {Path(catalog().plugins[choice.part.plugin].version) for choice in choices}
         needed = [file for file in catalog().files if file in used or file in asked]
@@ -99,7 +95,7 @@ def _scratch() -> tempfile.TemporaryDirectory[str]:
 class Job:
     """One model. Its market ends with its training bars, so it cannot see its test."""
 
-    method: Method
+    method: PortableRecipe
     market: Market
     device: str
     also_seen: tuple[Period, ...] = ()
@@ -143,7 +139,9 @@ class JobRunner:
         self.run, self.device, self.progress = run, device, progress
         self.kept: set[Path] = set()
 
-    def job(self, method: Method, market: Market, fold: Fold, also_seen: tuple[Period, ...] = ()) -> Job:
+    def job(
+        self, method: PortableRecipe, market: Market, fold: Fold, also_seen: tuple[Period, ...] = ()
+    ) -> Job:
         window = method.resolve().trainer.config.bars_needed
         market = market.between(fold.train_first, fold.train_stop).warmed_up(window, FEWEST_BARS)
         return Job(method, market, self.device, also_seen)
@@ -177,15 +175,12 @@ class JobRunner:
 
 
 @contextmanager
-def job_runner(device: str, jobs: int | None, ray: str | None, progress: bool) -> Iterator[JobRunner]:
+def job_runner(where: Workers) -> Iterator[JobRunner]:
     """On Ray, `auto` means the CPU, since a job gets a GPU only by asking for one."""
-    device = (
-        "cuda"
-        if ray and device == "cuda"
-        else pick_device("cpu" if ray and device == "auto" else device).type
-    )
-    with workers(device, jobs, ray) as run:
-        yield (runner := JobRunner(run, device, Progress(progress)))
+    on_ray = {"auto": "cpu", "cuda": "cuda"} if where.ray else {}
+    device = on_ray.get(where.device) or pick_device(where.device).type
+    with workers(device, where.jobs, where.ray) as run:
+        yield (runner := JobRunner(run, device, Progress(where.progress)))
     for path in runner.kept:
         discard(path)
 

@@ -1,6 +1,5 @@
 """`train`: from bars and a recipe to a registered version."""
 
-from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from barsmith.core.errors import InputError, NotFoundError
 from barsmith.core.storage import runs_of
 from barsmith.learn.catalog import catalog
 from barsmith.learn.progress import Progress
-from barsmith.learn.recipe import PART_KINDS, Recipe, nested
+from barsmith.learn.recipe import PART_KINDS, Recipe, RecipeOptions, nested
 from barsmith.learn.run import Run, describe, open_run, packed
 from barsmith.learn.training import fit, new_session
 from barsmith.readers.markets import open_market
@@ -23,40 +22,23 @@ def train(
     bars: Any,
     *,
     name: str,
-    settings: Mapping[str, Any] | None = None,
-    encoder: str | None = None,
-    regularizer: str | None = None,
-    reward: str | None = None,
-    seed: int = 0,
-    steps: int | None = None,
     device: str = "auto",
     dataset: str | PathLike[str] | None = None,
     init: str | None = None,
     resume: bool = False,
-    plugins: Iterable[str | PathLike[str]] = (),
     progress: bool | Progress = True,
     **options: Any,
 ) -> Model:
     """Train on `bars`, export, and register the next version of `name`.
 
-    `options` are `Terms` and the options of `read_bars`. `steps` is the run's total, also on `resume`.
+    `options` are the fields of `RecipeOptions`, `Terms` and `ReadOptions`. `steps` is the run's total, also
+    on `resume`.
     """
-    for file in plugins:
-        catalog().add_file(file)
+    asked = RecipeOptions.take(options)
     Registry().check_name(name)
     parent = Registry().resolve(str(init)) if init else None
-    named = {"encoder": encoder, "regularizer": regularizer, "reward": reward}
-    if parent:
-        settings, named = _inherited_settings(parent, algorithm, settings or {}, named)
-    recipe = Recipe.resolve(
-        algorithm,
-        settings,
-        seed=seed,
-        steps=steps,
-        init=str(parent) if parent else None,
-        dataset=str(dataset) if dataset else None,
-        **named,
-    )
+    inherited = _inherited(parent, algorithm, asked) if parent else {}
+    recipe = asked.resolve(algorithm, dataset=str(dataset) if dataset else None, **inherited)
     market = open_market(bars, expected=parent.manifest.card.symbol if parent else None, **options)
     session = new_session(
         recipe, market, device, progress=progress if isinstance(progress, Progress) else Progress(progress)
@@ -64,7 +46,8 @@ def train(
     session.progress.say(
         "\n".join([*session.market.describe(), f"Training {algorithm} on {session.device.type}."])
     )
-    with open_run(name, recipe, market, resume, _sources(bars, options)) as session.run:
+    sources = {"bars": paths_of(bars), "options": options, "plugins": list(map(str, catalog().files))}
+    with open_run(name, recipe, market, resume, sources) as session.run:
         model = fit(session)
         weights = packed(session.weights, {}) if session.weights else None
         recorded = recipe.dump() | {"device": session.device.type}
@@ -98,23 +81,22 @@ def export_run(name: str) -> Model:
     )
 
 
-def _inherited_settings(
-    parent: Version, algorithm: str, settings: Mapping[str, Any], named: dict[str, str | None]
-) -> tuple[dict[str, Any], dict[str, str | None]]:
-    """A run that continues a version starts from its settings, as well as its weights."""
+def _inherited(parent: Version, algorithm: str, asked: RecipeOptions) -> dict[str, Any]:
+    """A run that continues a version starts from its parts and settings, as well as its weights."""
     recipe = parent.manifest.provenance.recipe
     if recipe.get("algorithm") != algorithm:
-        return dict(settings), named
+        return {"init": str(parent)}
     base = dict(recipe["settings"])
-    for kind in PART_KINDS:
-        if named[kind] not in (None, recipe.get(kind)):
+    parts = {kind: getattr(asked, kind) or recipe.get(kind) for kind in PART_KINDS}
+    for kind, name in parts.items():
+        if name != recipe.get(kind):
             base.pop(kind, None)
-    if "features" in settings:
+    if "features" in asked.settings:
         del base["feature"]
-    return nested(base, settings), {kind: name or recipe.get(kind) for kind, name in named.items()}
+    return {"init": str(parent), "settings": nested(base, asked.settings), **parts}
 
 
-def _sources(bars: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+def paths_of(bars: Any) -> list[str]:
+    """Empty for bars that came from Python."""
     files = bars if isinstance(bars, list | tuple) else [bars]
-    paths = [str(Path(file).absolute()) for file in files if isinstance(file, str | PathLike)]
-    return {"bars": paths, "options": dict(options), "plugins": [str(file) for file in catalog().files]}
+    return [str(Path(file).absolute()) for file in files if isinstance(file, str | PathLike)]

@@ -14,7 +14,7 @@ from barsmith.core.errors import BarsmithError, InputError, TrainingError
 from barsmith.evaluation.backtest import Backtest, assess
 from barsmith.evaluation.statistics import overfitting_probability
 from barsmith.evaluation.trading import Array, decisions_of, trade
-from barsmith.learn.recipe import flattened, nested
+from barsmith.learn.recipe import RecipeOptions, flattened, nested
 from barsmith.market.clocks import iso
 from barsmith.market.market import Market
 from barsmith.readers.markets import open_market
@@ -23,9 +23,10 @@ from barsmith.registry.trials import Trial
 from barsmith.registry.versions import Registry
 from barsmith.runtime.card import Period
 from barsmith.workflows.folds import FEWEST_TEST_BARS, Fold, Plan
-from barsmith.workflows.jobs import JobRunner, Method, Trained, job_runner
+from barsmith.workflows.jobs import JobRunner, PortableRecipe, Trained, job_runner
 from barsmith.workflows.search_space import USUAL, Choices, Range, parse_space
-from barsmith.workflows.walkforward import Files, joined, strategy_of
+from barsmith.workflows.walkforward import joined, strategy_of
+from barsmith.workflows.workers import Workers
 
 ROUND = 8
 """Trials that are drawn together. It is fixed, so that the number of workers cannot change a search."""
@@ -41,7 +42,7 @@ class Search(Config):
 @dataclass(frozen=True)
 class Attempt:
     values: dict[str, Any]
-    method: Method | None = None
+    method: PortableRecipe | None = None
     returns: Array | None = None
     sharpe: float | None = None
     failure: str | None = None
@@ -52,39 +53,17 @@ class Attempt:
 
 
 def tune(
-    algorithm: str,
-    bars: Any,
-    *,
-    name: str,
-    search: Mapping[str, Any] | None = None,
-    trials: int = Search.model_fields["trials"].default,
-    holdout: float = Search.model_fields["holdout"].default,
-    folds: int | None = None,
-    train_bars: int | None = None,
-    anchored: bool = False,
-    purge: int | None = None,
-    settings: Mapping[str, Any] | None = None,
-    encoder: str | None = None,
-    regularizer: str | None = None,
-    reward: str | None = None,
-    seed: int = 0,
-    steps: int | None = None,
-    device: str = "auto",
-    jobs: int | None = None,
-    ray: str | None = None,
-    plugins: Files = (),
-    progress: bool = True,
-    **options: Any,
+    algorithm: str, bars: Any, *, name: str, search: Mapping[str, Any] | None = None, **options: Any
 ) -> Backtest:
     """Score settings by walk-forward, register the best, and judge it on the final period.
 
-    `search` maps a setting to `"LOW:HIGH"`, `"LOW:HIGH:log"` or a list of choices. The other keywords
-    are those of `walkforward`. Called again after an interruption, it trains only what is missing.
+    `search` maps a setting to `"LOW:HIGH"`, `"LOW:HIGH:log"` or a list of choices. `options` are those of
+    `walkforward`, and the fields of `Search`. After an interruption, it trains only what is missing.
     """
     Registry().check_name(name)
-    budget, fixed = Search.parse({"trials": trials, "holdout": holdout}), settings or {}
-    parts = {"encoder": encoder, "regularizer": regularizer, "reward": reward}
-    method_of = partial(Method.of, algorithm, list(plugins), seed=seed, steps=steps, **parts)
+    budget, plan, where = Search.take(options), Plan.take(options, folds=2), Workers.take(options)
+    asked = RecipeOptions.take(options)
+    fixed, method_of = asked.settings, partial(PortableRecipe.of, algorithm, asked)
     defaults = dict(flattened(method_of(settings=fixed).recipe["settings"]))
     usual = {key: USUAL[key] for key in USUAL if key in defaults and key not in dict(flattened(fixed))}
     space = parse_space(dict(flattened(search or usual)), defaults)
@@ -98,23 +77,20 @@ def tune(
     market = open_market(bars, **options).warmed_up(window)
     split = len(market.bars) - max(round(len(market) * budget.holdout), FEWEST_TEST_BARS)
     searched = market.between(market.first, max(split, market.first)).warmed_up(window)
-    plan = Plan.given(
-        folds=2 if folds is None else folds, train_bars=train_bars, anchored=anchored, purge=purge
-    )
     plan = plan.sized_for(searched)
     cut = plan.cut(searched)
-    optimizer = _optimizer(seed)
-    with job_runner(device, jobs, ray, progress) as runner:
+    optimizer = _optimizer(asked.seed)
+    with job_runner(where) as runner:
         attempts: list[Attempt] = []
         while len(attempts) < budget.trials:
-            asked = [optimizer.ask() for _ in range(min(ROUND, budget.trials - len(attempts)))]
-            numbers = f"{len(attempts) + 1} to {len(attempts) + len(asked)} of {budget.trials}"
+            trials = [optimizer.ask() for _ in range(min(ROUND, budget.trials - len(attempts)))]
+            numbers = f"{len(attempts) + 1} to {len(attempts) + len(trials)} of {budget.trials}"
             runner.progress.say(f"Trials {numbers}, on {runner.device}.")
-            drawn = [_draw(space, trial) for trial in asked]
+            drawn = [_draw(space, trial) for trial in trials]
             scored = _score(
                 runner, searched, cut, drawn, lambda values: method_of(settings=nested(fixed, values))
             )
-            for trial, attempt in zip(asked, scored, strict=True):
+            for trial, attempt in zip(trials, scored, strict=True):
                 _tell(optimizer, trial, attempt.sharpe)
             attempts += scored
         best = max(attempts, key=lambda attempt: -np.inf if attempt.sharpe is None else attempt.sharpe)

@@ -13,57 +13,39 @@ from barsmith.core.errors import InputError
 from barsmith.core.storage import sha256
 from barsmith.evaluation.backtest import Backtest, WalkForward, assess
 from barsmith.evaluation.trading import Array, Decide, Record, decisions_of, trade
+from barsmith.learn.recipe import RecipeOptions
 from barsmith.market.clocks import iso
 from barsmith.market.market import Market
-from barsmith.readers.bars import read_bars
 from barsmith.readers.markets import open_market
+from barsmith.readers.options import ReadOptions
 from barsmith.registry.deflated_sharpe import sharpe
 from barsmith.registry.evaluations import WALKFORWARD_KEY, walkforward_of
 from barsmith.registry.model import Model, load
 from barsmith.registry.versions import Registry
 from barsmith.signature import ORDER_COLUMNS, Outputs
 from barsmith.workflows.folds import Fold, Plan
-from barsmith.workflows.jobs import Job, Method, Trained, job_runner
+from barsmith.workflows.jobs import Job, PortableRecipe, Trained, job_runner
+from barsmith.workflows.train import paths_of
 from barsmith.workflows.walkforward_record import Facts, WalkForwardRecord
+from barsmith.workflows.workers import Workers
 
 Files = Iterable[str | PathLike[str]]
 DECISION_COLUMNS = [*ORDER_COLUMNS, "support", "wanted_lots"]
 
 
-def walkforward(
-    algorithm: str,
-    bars: Any,
-    *,
-    name: str,
-    folds: int | None = None,
-    train_bars: int | None = None,
-    anchored: bool = False,
-    purge: int | None = None,
-    settings: Mapping[str, Any] | None = None,
-    encoder: str | None = None,
-    regularizer: str | None = None,
-    reward: str | None = None,
-    seed: int = 0,
-    steps: int | None = None,
-    device: str = "auto",
-    jobs: int | None = None,
-    ray: str | None = None,
-    plugins: Files = (),
-    progress: bool = True,
-    **options: Any,
-) -> Backtest:
+def walkforward(algorithm: str, bars: Any, *, name: str, **options: Any) -> Backtest:
     """Test a recipe fold by fold, and register a final model that carries the verdict.
 
-    The plan's keywords are those of `Plan`, and the others those of `train`. Called again after an
-    interruption, it trains only the folds that are missing.
+    `options` are the fields of `Plan`, `Workers`, `RecipeOptions`, `Terms` and `ReadOptions`. Called again
+    after an interruption, it trains only the folds that are missing.
     """
     Registry().check_name(name)
-    parts = {"encoder": encoder, "regularizer": regularizer, "reward": reward}
-    method = Method.of(algorithm, plugins, settings=settings, seed=seed, steps=steps, **parts)
+    plan, where = Plan.take(options), Workers.take(options)
+    method = PortableRecipe.of(algorithm, RecipeOptions.take(options))
     market = open_market(bars, **options).warmed_up(method.resolve().trainer.config.bars_needed)
-    plan = Plan.given(folds=folds, train_bars=train_bars, anchored=anchored, purge=purge).sized_for(market)
+    plan = plan.sized_for(market)
     cut = plan.cut(market)
-    with job_runner(device, jobs, ray, progress) as runner:
+    with job_runner(where) as runner:
         work = [runner.job(method, market, fold) for fold in [*cut, plan.final(market)]]
         runner.progress.say(
             f"Training {algorithm} for {len(cut)} folds and the final model, on {runner.device}."
@@ -101,7 +83,7 @@ def retrain(
     version, history = WalkForwardRecord.named(name)
     facts, model, terms = history.facts, load(version), history.market.terms.model_dump()
     given = {key: value for key, value in reading.items() if value is not None}
-    if unknown := given.keys() - (read_bars.__kwdefaults__ or {}).keys():
+    if unknown := given.keys() - ReadOptions.model_fields.keys():
         raise InputError(
             f"A walk-forward keeps the terms that it began with, so '{min(unknown)}' cannot be set."
         )
@@ -110,7 +92,7 @@ def retrain(
         if not facts.files:
             raise InputError(f"The walk-forward of '{version.name}' knows no bar file here: pass --bars.")
         bars = facts.files
-    same_files = _sources(bars, given)["files"] == facts.files  # others may have another clock or layout
+    same_files = tuple(paths_of(bars)) == facts.files  # others may have another clock or layout
     given = {key: value for key, value in facts.reading.items() if same_files or key == "timeframe"} | given
     terms |= {"symbol": None, "start": None, "end": end}  # the model knows its symbol
     terms["conversion_bars"] = conversion_bars or terms["conversion_bars"]
@@ -126,7 +108,7 @@ def retrain(
     )
     here = {"plugins": method.plugin_hashes, "unpacked": False, **_sources(bars, given)}
     facts = facts.model_copy(update={"folds": (*facts.folds, fold), **here})
-    with job_runner(device, 1, None, progress) as runner:
+    with job_runner(Workers(device=device, jobs=1, progress=progress)) as runner:
         runner.progress.say(
             f"{version} has traded {fold.test_stop - fold.test_first:,} new bars; training the next."
         )
@@ -142,7 +124,7 @@ def joined(market: Market, folds: Sequence[Fold], trained: Sequence[Trained]) ->
     return _relay(market, [fold.test_first for fold in folds], deciders)
 
 
-def strategy_of(method: Method, market: Market, folds: Sequence[Fold]) -> str:
+def strategy_of(method: PortableRecipe, market: Market, folds: Sequence[Fold]) -> str:
     """The same recipe on the same folds and terms is the same trial."""
     edges = [market.bars.utc[[bar - 1 for bar in fold]].tolist() for fold in folds]
     return method.digest(edges, market.terms.model_dump(exclude={"symbol", "start", "end"}))
@@ -202,7 +184,7 @@ def _relay(market: Market, firsts: list[int], deciders: Sequence[Decide]) -> Rec
     return trade(market.between(firsts[0], len(market.bars)), decide)
 
 
-def _same_method(facts: Facts, moved: list[str | PathLike[str]]) -> Method:
+def _same_method(facts: Facts, moved: list[str | PathLike[str]]) -> PortableRecipe:
     """A record speaks only for the code that made it."""
     files = [Path(file) for file in (moved if moved or facts.unpacked else facts.plugins)]
     found = {sha256(file.read_bytes()) for file in files if file.is_file()}
@@ -212,12 +194,9 @@ def _same_method(facts: Facts, moved: list[str | PathLike[str]]) -> Method:
                 f"The plugin {path} has moved or changed since the walk-forward: pass the same file "
                 "with --plugin, or test the new code with `barsmith walkforward`."
             )
-    return Method.of(files=files, **facts.recipe)
+    return PortableRecipe.of(options=RecipeOptions(plugins=tuple(files)), **facts.recipe)
 
 
 def _sources(bars: Any, options: Mapping[str, Any]) -> dict[str, Any]:
-    files = bars if isinstance(bars, list | tuple) else [bars]
-    return {
-        "files": tuple(str(Path(file).absolute()) for file in files if isinstance(file, str | PathLike)),
-        "reading": {key: options[key] for key in read_bars.__kwdefaults__ or () if options.get(key)},
-    }
+    reading = {key: options[key] for key in ReadOptions.model_fields if options.get(key)}
+    return {"files": tuple(paths_of(bars)), "reading": reading}

@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
 
+from barsmith.core.config import Config
 from barsmith.core.errors import BarsmithError, DeviceError, InputError, TrainingError
 
 Jobs = list[Callable[[], Any]]
@@ -23,6 +24,15 @@ ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
 )
 MOST_BY_DEFAULT = {"cpu": 8, "cuda": 4}  # each holds its own copy of torch
+
+
+class Workers(Config):
+    device: str = "auto"
+    jobs: int | None = None
+    """Local processes. Default: one a core, up to 8; 4 on a GPU."""
+    ray: str | None = None
+    """Train on the Ray cluster at this address instead."""
+    progress: bool = True
 
 
 @contextmanager
