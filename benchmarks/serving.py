@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from barsmith_server.listening import allow_connections
+from barsmith_server.network import allow_connections
 from benchmarks.harness import Row, conclude, interleave, options
 from benchmarks.servers import ours, peers, plain
 from benchmarks.servers.load import distinct_windows, one_question_each, scratch_home, select

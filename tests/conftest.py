@@ -116,7 +116,7 @@ def held(monkeypatch):
             if seconds:
                 Timer(seconds, files[path].close).start()
             else:
-                patched.setattr("barsmith.core.storage.PATIENCE", 0.1, raising=False)
+                patched.setattr("barsmith.core.storage.RETRY_SECONDS", 0.1)
             yield
 
     return hold

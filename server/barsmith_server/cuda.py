@@ -69,10 +69,10 @@ class OnGpuThread:
 def on_cuda(model: Model, tests: Sequence[Inputs]) -> tuple[str, Run]:
     """A graph of the tests' size, or else a plain session. Either has matched the CPU on them."""
     try:
-        return "cuda graph", _proven(partial(Graph, model, tests[0]), model, tests)
+        return "cuda graph", _verified(partial(Graph, model, tests[0]), model, tests)
     except DeviceError as error:
         log("no_cuda_graph", logging.WARNING, model=str(model.version), reason=str(error))
-    return "cuda", _proven(lambda: Model(model.content, device="cuda").run, model, tests)
+    return "cuda", _verified(lambda: Model(model.content, device="cuda").run, model, tests)
 
 
 def check_cuda() -> None:
@@ -83,7 +83,7 @@ def check_cuda() -> None:
     OnGpuThread(partial(open_session, onnx.parser.parse_model(source).SerializeToString(), "cuda"))
 
 
-def _proven(build: Callable[[], Run], model: Model, tests: Sequence[Inputs]) -> Run:
+def _verified(build: Callable[[], Run], model: Model, tests: Sequence[Inputs]) -> Run:
     try:
         run = OnGpuThread(build)
         found = [run(inputs) for inputs in tests]

@@ -7,7 +7,7 @@ import click
 from barsmith.cli.market_options import reading_options
 from barsmith.cli.output import json_option, note, report, table
 
-STEPS, MOST_BARS, TEST_SHARE = 3000, 15_000, 0.2
+STEPS, MAX_BARS, TEST_SHARE = 3000, 15_000, 0.2
 SIMULATED = "a SIMULATED market with a planted edge. Real markets are far harder; try yours with --bars FILE"
 
 
@@ -27,8 +27,8 @@ def command(
     import barsmith
     from barsmith_server import running
 
-    frame = barsmith.read_bars(bars, **reading) if bars else barsmith.simulated_bars(MOST_BARS)
-    recent = frame.index[-MOST_BARS:]
+    frame = barsmith.read_bars(bars, **reading) if bars else barsmith.simulated_bars(MAX_BARS)
+    recent = frame.index[-MAX_BARS:]
     split, market = recent[int(len(recent) * (1 - TEST_SHARE))], bars or SIMULATED
     note(f"This demo trades {market}.\n\n1. Training on the bars before {split}.")
     model = barsmith.train(

@@ -13,7 +13,7 @@ from barsmith.registry.halts import any_card, halt_behind, halt_of
 from barsmith.registry.versions import LATEST, Registry, Version
 from barsmith.runtime.card import Card
 from barsmith.runtime.halted_reply import halted_reply
-from barsmith.runtime.question import LONGEST_TEXT, Question, unpack
+from barsmith.runtime.question import MAX_NAME_LENGTH, Question, unpack
 from barsmith_proto import v1
 from barsmith_server import metrics
 from barsmith_server.journal import Journal
@@ -22,7 +22,7 @@ from barsmith_server.model_cache import ModelCache
 from barsmith_server.settings import Settings
 
 REFRESH_SECONDS = 0.25
-LONGEST_REASON = 600  # a status must fit in a header
+MAX_REASON_LENGTH = 600  # a status must fit in a header
 SPECIFICATION = {
     "digits",
     "contract_size",
@@ -99,14 +99,14 @@ class Engine:
     def _described(self, model: str) -> Any:
         """Clients watch for a halt here, so one is told even if the version does not load."""
         try:
-            served = self.cache.get(model)
-            return self._info(served.version, served.card)
+            loaded = self.cache.get(model)
+            return self._info(loaded.version, loaded.card)
         except Exception:
             name, halt = halt_behind(model, self.registry)
             if not halt:
                 raise
         card = any_card(name, model.partition("@")[2], self.registry)
-        return v1.ModelInfo(name=name, halt=halt, **_needs(card) if card else {"bars": 1})
+        return v1.ModelInfo(name=name, halt=halt, **_card_fields(card) if card else {"bars": 1})
 
     def _replies(self, questions: list[Question]) -> list[Any]:
         by_model: dict[str, list[int]] = {}
@@ -131,20 +131,23 @@ class Engine:
         except BarsmithError as error:
             failure = error.with_traceback(None)
         except Exception:  # the other models in this batch still get their answers
-            log("fault", logging.ERROR, trace=True, model=model[:LONGEST_TEXT])
+            log("fault", logging.ERROR, trace=True, model=model[:MAX_NAME_LENGTH])
             failure = BarsmithError("The server failed on this model; its log has the cause.")
         name, halt = halt_behind(model, self.registry)
         return [halted_reply(one, halt, name) if halt else failure for one in questions]
 
     def _refusal(self, error: BarsmithError, question: Question) -> Any:
-        status, reason = status_of(error), str(error)[:LONGEST_REASON]
+        status, reason = status_of(error), str(error)[:MAX_REASON_LENGTH]
         metrics.REFUSALS.labels(status.name).inc()
         self._warn_of("refused", question, reason)
         return v1.DecideReply(error_code=status.value[0], error=reason)
 
     def _warn_of(self, event: str, question: Question, reason: str) -> None:
         self.warn(
-            event, model=question.model[:LONGEST_TEXT], label=question.label[:LONGEST_TEXT], reason=reason
+            event,
+            model=question.model[:MAX_NAME_LENGTH],
+            label=question.label[:MAX_NAME_LENGTH],
+            reason=reason,
         )
 
     def _aliases(self, name: str) -> dict[str, Version]:
@@ -154,19 +157,19 @@ class Engine:
             for alias in self.registry.aliases(name):
                 found[alias] = self.registry.resolve(f"{name}@{alias}")
         return {
-            alias: served.version if (served := followed.get(f"{name}@{alias}")) else version
+            alias: loaded.version if (loaded := followed.get(f"{name}@{alias}")) else version
             for alias, version in found.items()
         }
 
     def _info(self, version: Version, card: Card) -> Any:
-        devices = {served.version: str(served.runner) for served in self.cache.followed().values()}
+        devices = {loaded.version: str(loaded.runner) for loaded in self.cache.followed().values()}
         return v1.ModelInfo(
             name=version.name,
             version=version.number,
             aliases=sorted(alias for alias, its in self._aliases(version.name).items() if its == version),
             halt=halt_of(version.name, self.registry),
             device=devices.get(version, ""),
-            **_needs(card),
+            **_card_fields(card),
         )
 
     def _watch(self) -> None:
@@ -177,7 +180,7 @@ class Engine:
                 log("fault", logging.ERROR, trace=True)
 
 
-def _needs(card: Card) -> dict[str, Any]:
+def _card_fields(card: Card) -> dict[str, Any]:
     """The fields of `ModelInfo` that come from the card."""
     return card.symbol.model_dump(include=SPECIFICATION) | {
         "symbol": card.symbol.name,

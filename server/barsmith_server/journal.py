@@ -28,13 +28,13 @@ JOURNAL_FORMAT = 1
 MAGIC = b"barsmith journal "
 HEADER = MAGIC + b"%d\n" % JOURNAL_FORMAT
 RECORD = struct.Struct("<dII")
-FILES_A_WORKER = 16
+FILES_PER_WORKER = 16
 BUFFER = 256 << 10
 
 
 class Journal:
     def __init__(self, home: Path, limit: int, workers: int = 1) -> None:
-        self._folder, self._file_size = home / "journal", limit // (FILES_A_WORKER * workers)
+        self._folder, self._file_size = home / "journal", limit // (FILES_PER_WORKER * workers)
         self._kept = limit - self._file_size * workers  # leaves each worker's open file room to fill
         self._largest = limit // 2
         self._writer, self._decisions, self._files = (

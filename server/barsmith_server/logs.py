@@ -18,21 +18,21 @@ def log(event: str, level: int = logging.INFO, *, trace: bool = False, **fields:
 class Throttled:
     """Warnings that clients can cause: a few a second, with a count of those left out."""
 
-    def __init__(self, a_second: int = 5) -> None:
-        self._most, self._second, self._count, self._skipped = a_second, 0, 0, 0
+    def __init__(self, per_second: int = 5) -> None:
+        self._limit, self._second, self._count, self._skipped = per_second, 0, 0, 0
 
     def __call__(self, event: str, **fields: object) -> None:
         if (second := int(time.monotonic())) != self._second:
             self._second, self._count = second, 0
         self._count += 1
-        if self._count > self._most:
+        if self._count > self._limit:
             self._skipped += 1
             return
         skipped, self._skipped = self._skipped, 0
         log(event, logging.WARNING, trace=False, **fields, **({"skipped": skipped} if skipped else {}))
 
 
-class Lines(logging.Formatter):
+class LineFormatter(logging.Formatter):
     def __init__(self, as_json: bool) -> None:
         super().__init__()
         self._as_json = as_json
@@ -51,7 +51,7 @@ class Lines(logging.Formatter):
 @contextmanager
 def logging_to_stderr(as_json: bool) -> Iterator[None]:
     handler = logging.StreamHandler()
-    handler.setFormatter(Lines(as_json))
+    handler.setFormatter(LineFormatter(as_json))
     LOGGER.addHandler(handler)
     LOGGER.setLevel(logging.INFO)
     try:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Gauge, Histogram, start_http_server
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from barsmith_server.listening import port_error
+from barsmith_server.network import port_error
 
 DECISIONS = Counter("barsmith_decisions", "Accounts answered.", ["model"])
 REFUSALS = Counter("barsmith_refusals", "Requests refused.", ["status"])

@@ -35,7 +35,7 @@ class Runner:
     """Warm once it is built. `devices` says where each size runs."""
 
     def __init__(self, model: Model, device: Device) -> None:
-        _prove(model)
+        _smoke_test(model)
         chosen: dict[Size, tuple[str, Run]] = dict.fromkeys(SIZES, ("cpu", model.run))
         if device == "cuda" or (device == "auto" and has_gpu()):
             try:
@@ -73,9 +73,9 @@ def _pieces(inputs: Inputs) -> Iterator[tuple[NDArray[np.intp], Inputs]]:
         start = stop
 
 
-def _prove(model: Model) -> None:
+def _smoke_test(model: Model) -> None:
     """A version that loads but cannot answer must not replace one that can."""
-    inputs = made_up_inputs(model.card, Size(2, 3))
+    inputs = synthetic_inputs(model.card, Size(2, 3))
     try:
         check_outputs(model.run(inputs), inputs.limits)
     except OutputError:
@@ -89,23 +89,23 @@ def _prove(model: Model) -> None:
 def _choose(model: Model, size: Size, device: Device) -> tuple[str, Run]:
     from barsmith_server.cuda import on_cuda
 
-    tests = [made_up_inputs(model.card, size, seed) for seed in range(3)]
-    contenders = dict([on_cuda(model, tests)])
+    tests = [synthetic_inputs(model.card, size, seed) for seed in range(3)]
+    candidates = dict([on_cuda(model, tests)])
     if device == "auto":
-        contenders["cpu"] = model.run
+        candidates["cpu"] = model.run
     half = max(1, size.windows // 2)  # a graph pads every batch to its size, and the CPU does not
-    usual = made_up_inputs(model.card, Size(half, half))
+    usual = synthetic_inputs(model.card, Size(half, half))
     seconds = {
         name: min(timeit.repeat(lambda run=run: run(usual), number=1, repeat=9))  # type: ignore[misc]
-        for name, run in contenders.items()
+        for name, run in candidates.items()
     }
     best = min(seconds, key=seconds.__getitem__)
     times = {name: round(taken * 1e6) for name, taken in seconds.items()}
     log("timed", model=str(model.version), windows=half, microseconds=times, chosen=best)
-    return best, contenders[best]
+    return best, candidates[best]
 
 
-def made_up_inputs(card: Card, size: Size, seed: int = 0) -> Inputs:
+def synthetic_inputs(card: Card, size: Size, seed: int = 0) -> Inputs:
     """Random walks and flat accounts, to warm a model and compare devices."""
     rng, symbol = np.random.default_rng(seed), card.symbol
     path = symbol.point * 1e5 * np.exp(rng.normal(0, 1e-3, (size.windows, card.window + 1)).cumsum(axis=1))

@@ -18,18 +18,18 @@ from barsmith.core.storage import home
 from barsmith.runtime.question import MESSAGE_BYTES
 from barsmith_proto import DECISIONS, INFERENCE
 from barsmith_server.engine import Engine
-from barsmith_server.listening import (
+from barsmith_server.network import (
     address_of,
     allow_connections,
     checked_address,
     credentials,
     needs_tokens,
 )
-from barsmith_server.services.decisions import MOST_STREAMS, Decisions
-from barsmith_server.services.inference import Inference
-from barsmith_server.services.wiring import AuthInterceptor, handlers
+from barsmith_server.services.decisions import MAX_STREAMS, DecisionsService
+from barsmith_server.services.handlers import AuthInterceptor, handlers
+from barsmith_server.services.inference import InferenceService
 from barsmith_server.settings import Settings
-from barsmith_server.tokens import Gate, Tokens
+from barsmith_server.tokens import Authenticator, Tokens
 
 CALL_THREADS = 64  # they mostly wait, and so set the largest batch of plain calls
 SERVICES = (
@@ -49,7 +49,7 @@ class Server:
         allow_connections(2 * settings.max_calls + 1024)
         # Once it has freed a block this large, glibc reuses smaller ones instead of mapping each anew.
         bytes(4 << 20)
-        self._gate = Gate(Tokens(home().resolve()), always=needs_tokens(settings))
+        self._auth = Authenticator(Tokens(home().resolve()), always=needs_tokens(settings))
         self.engine = Engine(settings)
         try:
             if own_process:
@@ -70,7 +70,7 @@ class Server:
 
     def client(self, **options: Any) -> Client:
         """A client of this server, which admits it whatever tokens are set."""
-        return Client(self.address, token=self._gate.own_token, **options)
+        return Client(self.address, token=self._auth.own_token, **options)
 
     def stop(self) -> None:
         """Take no new calls, and answer those under way."""
@@ -83,18 +83,18 @@ class Server:
         self.engine.close()
 
     def _build(self) -> grpc.Server:
-        self._decisions, self._health = Decisions(self.engine, self._gate), health.HealthServicer()
+        self._decisions, self._health = DecisionsService(self.engine, self._auth), health.HealthServicer()
         # Health checks have threads of their own, so they are answered during a burst.
         others, calls, streams = self._pools = [
-            ThreadPoolExecutor(threads, "barsmith") for threads in (8, CALL_THREADS, MOST_STREAMS + 8)
+            ThreadPoolExecutor(threads, "barsmith") for threads in (8, CALL_THREADS, MAX_STREAMS + 8)
         ]
         server = grpc.server(
             others,
             [
                 handlers(self._decisions, DECISIONS, calls, streams),
-                handlers(Inference(self.engine), INFERENCE, calls, streams),
+                handlers(InferenceService(self.engine), INFERENCE, calls, streams),
             ],
-            [AuthInterceptor(self._gate, self.engine.warn)],
+            [AuthInterceptor(self._auth, self.engine.warn)],
             _options(self.settings),
             maximum_concurrent_rpcs=self.settings.max_calls,
         )

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from barsmith.core.config import suggest
 from barsmith.core.errors import CorruptError, InputError, NotFoundError
 from barsmith.core.storage import (
-    CALL_PATIENCE,
+    CALL_RETRY_SECONDS,
     checked_name,
     read_file,
     read_versioned,
@@ -24,7 +24,9 @@ from barsmith.core.storage import (
 )
 
 TOKENS_FORMAT = 1
-LAG = 0.02  # seconds for which a server trusts its last look at the file, so that a burst shares one
+CACHE_SECONDS = (
+    0.02  # seconds for which a server trusts its last look at the file, so that a burst shares one
+)
 Stored = dict[str, dict[str, str]]
 
 
@@ -71,7 +73,7 @@ class Tokens:
 
     def turn_off(self) -> None:
         remove_file(self.path)
-        time.sleep(2 * LAG)
+        time.sleep(2 * CACHE_SECONDS)
 
     @contextmanager
     def _editing(self) -> Iterator[Stored]:
@@ -82,43 +84,45 @@ class Tokens:
             stored = self.read()
             yield stored
             write_atomically(self.path, json.dumps({"format": TOKENS_FORMAT, "tokens": stored}, indent=1))
-        time.sleep(2 * LAG)  # so that the change holds everywhere once this returns
+        time.sleep(2 * CACHE_SECONDS)  # so that the change holds everywhere once this returns
 
 
-class Known(NamedTuple):
+class Snapshot(NamedTuple):
     time: float
     stamp: tuple[int, ...] | None
     hashes: set[str] | None
     """None if no token is needed."""
 
 
-class Gate:
+class Authenticator:
     """Follows the file of tokens. When in doubt, it stays shut."""
 
     def __init__(self, tokens: Tokens, always: bool) -> None:
         self.own_token = new_token()  # for clients in the server's own process
         self._tokens, self._always = tokens, always
-        self._known = Known(-math.inf, None, set())
+        self._snapshot = Snapshot(-math.inf, None, set())
 
     def admits(self, metadata: Iterable[tuple[str, str | bytes]]) -> bool:
-        known = self._known
-        if (now := time.monotonic()) - known.time > LAG:
-            known = self._known = self._look(now, known)
-        if known.hashes is None:
+        snapshot = self._snapshot
+        if (now := time.monotonic()) - snapshot.time > CACHE_SECONDS:
+            snapshot = self._snapshot = self._reload(now, snapshot)
+        if snapshot.hashes is None:
             return True
         scheme, _, token = str(dict(metadata).get("authorization", "")).partition(" ")
-        return scheme.lower() == "bearer" and sha256(token.strip().encode(errors="replace")) in known.hashes
+        return (
+            scheme.lower() == "bearer" and sha256(token.strip().encode(errors="replace")) in snapshot.hashes
+        )
 
-    def _look(self, now: float, before: Known) -> Known:
+    def _reload(self, now: float, before: Snapshot) -> Snapshot:
         path = self._tokens.path
         try:
-            file = retried(path.stat, CALL_PATIENCE)
+            file = retried(path.stat, CALL_RETRY_SECONDS)
             if (stamp := (file.st_ino, file.st_mtime_ns, file.st_size)) == before.stamp:
                 return before._replace(time=now)
-            stored = self._tokens.parse(retried(path.read_bytes, CALL_PATIENCE))
+            stored = self._tokens.parse(retried(path.read_bytes, CALL_RETRY_SECONDS))
         except FileNotFoundError:
-            return Known(now, None, set() if self._always else None)
+            return Snapshot(now, None, set() if self._always else None)
         except (OSError, CorruptError):
-            return Known(now, None, set())
+            return Snapshot(now, None, set())
         hashes = {one["sha256"] for one in stored.values()}
-        return Known(now, stamp, hashes | {sha256(self.own_token.encode())})
+        return Snapshot(now, stamp, hashes | {sha256(self.own_token.encode())})

@@ -45,7 +45,7 @@ class Workers:
         self._arguments = settings, as_json, metrics_folder
         self.each = [Worker(*self._arguments) for _ in range(settings.workers)]
 
-    def replace_the_dead(self) -> None:
+    def restart_dead(self) -> None:
         for number, worker in enumerate(self.each):
             if not worker.process.is_alive():
                 log("worker_died", logging.ERROR, worker=worker.process.pid, status=worker.process.exitcode)
@@ -58,7 +58,7 @@ class Workers:
 
 
 @contextmanager
-def working(settings: Settings, as_json: bool) -> Iterator[Workers]:
+def worker_pool(settings: Settings, as_json: bool) -> Iterator[Workers]:
     if sys.platform != "linux":
         raise InputError("--workers needs Linux; here, run several servers on different ports.")
     # Two sets of workers that started together would both get the port.

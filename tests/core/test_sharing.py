@@ -13,7 +13,7 @@ from barsmith.registry.manifest import Provenance
 from barsmith.registry.model import verify
 from barsmith.registry.versions import MODEL_FILE
 from barsmith.runtime.halt import Halt
-from barsmith_server.tokens import Gate, Tokens
+from barsmith_server.tokens import Authenticator, Tokens
 
 SCAN = 0.3  # seconds for which a virus scanner holds a file
 
@@ -77,7 +77,7 @@ def test_files_are_read_although_they_are_being_replaced(rule, home, monkeypatch
     monkeypatch.setattr(Path, "read_bytes", refusing_twice)
     assert halt_of("rule") == Halt.FLATTEN
     assert Registry().resolve("rule@live").read() == rule.content
-    assert Gate(Tokens(home), always=False).admits([("authorization", f"Bearer {token}")])
+    assert Authenticator(Tokens(home), always=False).admits([("authorization", f"Bearer {token}")])
 
 
 def test_a_run_is_removed_whole_or_not_at_all(home, held):

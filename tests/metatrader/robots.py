@@ -5,8 +5,8 @@ from contextlib import ExitStack
 from barsmith.client import Client
 from barsmith.metatrader.bridge import Bridge
 from barsmith.metatrader.installing import install
-from barsmith.metatrader.memory import recalled
-from barsmith.metatrader.sources import Local, Served
+from barsmith.metatrader.sources import LocalSource, ServerSource
+from barsmith.metatrader.state import locked_state
 from barsmith.metatrader.strategy import Strategy
 from barsmith.metatrader.terminal import Terminal
 from tests.metatrader.standin.broker import Package
@@ -86,11 +86,11 @@ class PythonBridge:
             )
             self.bridge = Bridge(
                 terminal,
-                Served(model, client) if port else Local(model),
+                ServerSource(model, client) if port else LocalSource(model),
                 Strategy.of("", magic=MAGIC, **(installed or {}) | guards),
                 clock or broker.clock,
                 self.log.append,
-                self._stack.enter_context(recalled(terminal, MAGIC)),
+                self._stack.enter_context(locked_state(terminal, MAGIC)),
                 label=label,
                 utc=broker.utc,
             )

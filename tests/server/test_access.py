@@ -12,9 +12,10 @@ from barsmith import Client
 from barsmith.client import ServerError
 from barsmith.client.connection import Connection
 from barsmith.core.errors import InputError
-from barsmith_server import listening, running
+from barsmith_server import network as listening
+from barsmith_server import running
 from barsmith_server.settings import Settings
-from barsmith_server.tokens import Gate, Tokens
+from barsmith_server.tokens import Authenticator, Tokens
 from tests.server.test_clients import both_clients
 
 
@@ -68,14 +69,14 @@ def test_the_token_commands_refuse_mistakes(cli):
 @pytest.mark.parametrize("content", ["", "[]", '{"format": 1}', '{"format": 1, "tokens": {"a": 1}}'])
 def test_a_damaged_token_file_shuts_the_gate(tmp_path, content):
     (tmp_path / "tokens.json").write_text(content)
-    assert not Gate(Tokens(tmp_path), always=False).admits([])
+    assert not Authenticator(Tokens(tmp_path), always=False).admits([])
 
 
 def test_beyond_loopback_needs_authentication(tmp_path, monkeypatch):
     monkeypatch.setattr(listening.socket, "socket", None)  # nothing may be bound, even if the check is broken
     with pytest.raises(InputError, match="would let anyone on the network call"):
         listening.checked_address(Settings(host="0.0.0.0"))
-    assert not Gate(Tokens(tmp_path), always=True).admits([])  # nor does deleting the tokens open it
+    assert not Authenticator(Tokens(tmp_path), always=True).admits([])  # nor does deleting the tokens open it
 
 
 def test_a_token_leaves_this_machine_only_over_tls_unless_told():

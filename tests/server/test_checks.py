@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import barsmith
 from barsmith.client import Decision, ServerError
 from barsmith.core.errors import InputError
-from barsmith.runtime.question import MESSAGE_BYTES, MOST_QUESTIONS, pack
+from barsmith.runtime.question import MAX_QUESTIONS, MESSAGE_BYTES, pack
 from barsmith.signature import Inputs, flat_account
 from barsmith_proto import v1
 from tests.server.conftest import LIMITS, request, unary
@@ -146,7 +146,7 @@ def test_messages_past_the_limits_are_refused(channel, ask):
         unary(channel)(v1.DecideRequest(bars=bytes(MESSAGE_BYTES)))
     assert refusal.value.code() == StatusCode.RESOURCE_EXHAUSTED
     with pytest.raises(grpc.RpcError, match="at most 1,024 requests"):
-        unary(channel, "DecideBatch")(v1.Batch(requests=[{}] * (MOST_QUESTIONS + 1)))
+        unary(channel, "DecideBatch")(v1.Batch(requests=[{}] * (MAX_QUESTIONS + 1)))
     with pytest.raises(InputError, match="need the columns open, high"):
         ask(bars=np.ones((256, 4)))
 

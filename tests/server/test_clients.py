@@ -88,7 +88,7 @@ def test_a_batcher_outlives_a_failure_and_mixes_up_nothing():
         time.sleep(0.001)
         return [item * 2 for item in items]
 
-    batcher = Batcher(work, worth=4)
+    batcher = Batcher(work, target_size=4)
     with pytest.raises(ValueError):
         batcher([None])
     jobs = [list(range(k, k + k % 6)) for k in range(400)]
@@ -185,7 +185,7 @@ def test_overload_is_refused_at_once(rule, slow, ask):
 
 
 def test_a_stream_answers_in_order_and_streams_are_limited(channel, server, client, ask, monkeypatch):
-    monkeypatch.setattr("barsmith_server.services.decisions.MOST_STREAMS", 1)
+    monkeypatch.setattr("barsmith_server.services.decisions.MAX_STREAMS", 1)
     questions, batches = [ask(at) for at in range(1500, 1505)], SimpleQueue()
     for question in questions:
         batches.put(pack(iter([question])))

@@ -13,8 +13,8 @@ from barsmith import Client, Registry
 from barsmith.core.errors import InputError
 from barsmith.runtime.sessions import has_gpu
 from barsmith_server import journal
-from barsmith_server.listening import allow_connections
-from barsmith_server.runner import Runner, Size, made_up_inputs
+from barsmith_server.network import allow_connections
+from barsmith_server.runner import Runner, Size, synthetic_inputs
 from benchmarks.servers import plain
 from tests import signalled
 from tests.server.conftest import eventually, request
@@ -72,7 +72,7 @@ def test_cuda_graphs_decide_as_the_cpu_does(rule):
     runner = Runner(rule, "cuda")
     assert str(runner) == "cuda graph"
     for seed, size in enumerate([(1, 1), (5, 9), (200, 1500), (1, 1)], 10):
-        inputs = made_up_inputs(rule.card, Size(*size), seed)
+        inputs = synthetic_inputs(rule.card, Size(*size), seed)
         np.testing.assert_allclose(runner(inputs).extras, rule.run(inputs).extras, rtol=0, atol=1e-5)
 
 

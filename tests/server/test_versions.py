@@ -18,7 +18,7 @@ from barsmith.registry.halts import halt_file, halt_of
 from barsmith.registry.model import verify
 from barsmith.runtime.halt import Halt
 from barsmith_server import running
-from barsmith_server.model_cache import Served
+from barsmith_server.model_cache import LoadedModel
 from tests.server.conftest import eventually
 
 PUBLISHER = """
@@ -124,7 +124,7 @@ def test_200_promotions_under_load_fail_no_request_and_leak_nothing(rule, publis
         loaded = [
             one
             for one in gc.get_objects()
-            if type(one) is Served and one.version.folder.parent == version.folder.parent
+            if type(one) is LoadedModel and one.version.folder.parent == version.folder.parent
         ]
     assert seen >= set(range(2, 202)) and len(loaded) == 1
     assert (

@@ -80,7 +80,7 @@ def open_lots(
     account.held[side] += lots
     commission = -cents(rules.commission * lots)
     account.balance += commission
-    _book(account, log, side, False, SIGNAL, account.ticket[side, k], lots, price, commission, 0.0, 0.0)
+    _log_deal(account, log, side, False, SIGNAL, account.ticket[side, k], lots, price, commission, 0.0, 0.0)
 
 
 @compiled
@@ -88,30 +88,32 @@ def close_lots(
     account: Record, rules: Record, bar: Record, side: int, lots: float, price: float, reason: int, log: Any
 ) -> None:
     """Close the oldest positions first, the last of them in part."""
-    dust, gone = TINY * rules.lot_step, 0
-    while lots > dust and gone < account.count[side]:
-        size = account.lots[side, gone]
-        part = size if lots > size - dust else lots
-        swap = cents(account.swap[side, gone] * part / size)
-        gain = profit(rules, bar, side, part, account.price[side, gone], price)
+    tolerance, closed = TINY * rules.lot_step, 0
+    while lots > tolerance and closed < account.count[side]:
+        size = account.lots[side, closed]
+        part = size if lots > size - tolerance else lots
+        swap = cents(account.swap[side, closed] * part / size)
+        gain = profit(rules, bar, side, part, account.price[side, closed], price)
         account.balance += gain + swap
-        _book(account, log, side, True, reason, account.ticket[side, gone], part, price, 0.0, swap, gain)
-        account.lots[side, gone] -= part
-        account.swap[side, gone] -= swap
+        _log_deal(
+            account, log, side, True, reason, account.ticket[side, closed], part, price, 0.0, swap, gain
+        )
+        account.lots[side, closed] -= part
+        account.swap[side, closed] -= swap
         account.held[side] -= part
         lots -= part
-        gone += part == size
-    account.count[side] -= gone
-    for k in range(account.count[side] if gone else 0):
+        closed += part == size
+    account.count[side] -= closed
+    for k in range(account.count[side] if closed else 0):
         account.lots[side, k], account.price[side, k] = (
-            account.lots[side, k + gone],
-            account.price[side, k + gone],
+            account.lots[side, k + closed],
+            account.price[side, k + closed],
         )
         account.time[side, k], account.ticket[side, k] = (
-            account.time[side, k + gone],
-            account.ticket[side, k + gone],
+            account.time[side, k + closed],
+            account.ticket[side, k + closed],
         )
-        account.swap[side, k] = account.swap[side, k + gone]
+        account.swap[side, k] = account.swap[side, k + closed]
     if account.count[side] == 0:
         account.held[side] = account.take[side] = account.stop[side] = 0.0
 
@@ -126,7 +128,7 @@ def charge_swap(account: Record, rules: Record, bar: Record) -> None:
 
 
 @compiled
-def _book(
+def _log_deal(
     account: Record,
     log: Any,
     side: int,

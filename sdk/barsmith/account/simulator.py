@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from barsmith.account import feed, records
 from barsmith.account.settings import SizingConfig
 from barsmith.account.steps import replay_all, step_all, step_along, step_through_rollover
+from barsmith.core.arrays import Array, Mask
 from barsmith.core.errors import InputError
 from barsmith.market.market import Market
 from barsmith.signature import ORDER_COLUMNS, SIDES, flat_account
@@ -18,10 +19,9 @@ from barsmith.signature import ORDER_COLUMNS, SIDES, flat_account
 if TYPE_CHECKING:
     import pandas as pd
 
-Array = NDArray[np.float64]
-MOST_DEALS_A_BAR = 6  # on average: each side opens once, closes that later, and closes a part
-STEPS_A_TASK = 50_000
-USUAL_WINDOW = 256
+MAX_DEALS_PER_BAR = 6  # on average: each side opens once, closes that later, and closes a part
+STEPS_PER_TASK = 50_000
+DEFAULT_WINDOW = 256
 NOT_FINITE = "The strategy gave an order that is not a finite number."
 NO_LOG = np.empty(0, records.DEAL)
 
@@ -44,7 +44,7 @@ class Simulator:
         self.market = market
         self._tape, self._rules = records.tape(market), records.rules(market)
         if sizing:
-            window = min(market.first, USUAL_WINDOW)
+            window = min(market.first, DEFAULT_WINDOW)
             self._tape["faulty"][market.first :] = feed.faulty(market.bars, market.first, window, sizing)
         self._logging, self._decisions = log, np.flatnonzero(self._tape["hold"] == 0)
         self._limits = market.limits()
@@ -56,8 +56,8 @@ class Simulator:
         count = len(np.asarray(starts))
         assert count == 1 or not self._logging, "deals are logged for one account"
         self._state = np.zeros(count, records.ACCOUNT)
-        self._log = np.empty(MOST_DEALS_A_BAR * len(self.market), records.DEAL) if self._logging else NO_LOG
-        self._certain = np.ones(count)
+        self._log = np.empty(MAX_DEALS_PER_BAR * len(self.market), records.DEAL) if self._logging else NO_LOG
+        self._full_support = np.ones(count)
         self.bar: NDArray[np.int64] = self._state["bar"]
         self.accounts: Array = np.tile(flat_account(self.market.terms.deposit), (count, 1))
         self._place(np.arange(count), starts)
@@ -78,7 +78,7 @@ class Simulator:
         self.accounts[rows] = flat_account(self.market.terms.deposit)
 
     @property
-    def finished(self) -> NDArray[np.bool_]:
+    def finished(self) -> Mask:
         return self.bar >= len(self._tape)
 
     @property
@@ -93,7 +93,10 @@ class Simulator:
 
     def step(self, orders: Array, support: Array | None = None) -> Array:
         """Trade one bar. Returns each account's equity at that bar's close."""
-        orders, support = _checked(orders, self._state.shape), self._certain if support is None else support
+        orders, support = (
+            _checked(orders, self._state.shape),
+            self._full_support if support is None else support,
+        )
         assert len(support) == len(orders)
         self.accounts, at_close = self.accounts.copy(), self.accounts[:, 0].copy()
         step_all(self._state, self._rules, self._tape, orders, support, self._log, self.accounts, at_close)
@@ -106,26 +109,26 @@ class Simulator:
         """
         assert len(self._state) == 1 and self.bar[0] + len(support) <= len(self._tape)
         orders = _checked(orders if keep else np.where(np.isfinite(orders), orders, 0), support.shape)
-        seen, at_close = np.empty((len(orders), self.accounts.shape[1])), np.empty(len(orders))
-        state, log = self._books(keep)
-        step_along(state, self._rules, self._tape, orders, support, log, seen, at_close)
+        observed, at_close = np.empty((len(orders), self.accounts.shape[1])), np.empty(len(orders))
+        state, log = self._state_and_log(keep)
+        step_along(state, self._rules, self._tape, orders, support, log, observed, at_close)
         if keep:
-            self.accounts = seen[-1:]
-        return seen, at_close
+            self.accounts = observed[-1:]
+        return observed, at_close
 
     def until_next_decision(self, orders: Array, *, keep: bool = True) -> tuple[Array, NDArray[np.int64]]:
         """Trade one bar and any rollover after it. Returns the accounts then, and the bars that they wait at.
 
         With `keep=False` nothing moves, so any number of orders can be priced from one state.
         """
-        state, log = self._books(keep)
-        orders, seen = _checked(orders, state.shape), np.empty_like(self.accounts)
-        step_through_rollover(state, self._rules, self._tape, orders, log, seen)
+        state, log = self._state_and_log(keep)
+        orders, observed = _checked(orders, state.shape), np.empty_like(self.accounts)
+        step_through_rollover(state, self._rules, self._tape, orders, log, observed)
         if keep:
-            self.accounts = seen
-        return seen, state["bar"].copy()
+            self.accounts = observed
+        return observed, state["bar"].copy()
 
-    def _books(self, keep: bool) -> tuple[NDArray[np.void], NDArray[np.void]]:
+    def _state_and_log(self, keep: bool) -> tuple[NDArray[np.void], NDArray[np.void]]:
         """The accounts' state and the log, or ones to throw away."""
         if keep:
             return self._state, self._log
@@ -151,7 +154,7 @@ class Simulator:
             )
 
         # Plain threads: numba's own would share OpenMP with torch, and change how many threads it uses.
-        each = max(1, STEPS_A_TASK // max(1, orders.shape[1]))
+        each = max(1, STEPS_PER_TASK // max(1, orders.shape[1]))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             if not all(pool.map(replay, (slice(k, k + each) for k in range(0, len(orders), each)))):
                 raise InputError(NOT_FINITE)

@@ -39,10 +39,10 @@ def step(account: Record, rules: Record, tape: Any, orders: Any, support: float,
 @compiled
 def _trade(account: Record, rules: Record, bar: Record, orders: Any, support: float, log: Any) -> None:
     bid, ask = bar.open, bar.open + bar.spread
-    worth = equity(account, rules, bar, bid, bar.spread)
+    current = equity(account, rules, bar, bid, bar.spread)
     if account.day != bar.day:
-        account.day, account.day_floor, account.stopped = bar.day, worth * (1 - rules.daily_loss), False
-    if account.stopped or worth <= account.day_floor:
+        account.day, account.day_floor, account.stopped = bar.day, current * (1 - rules.daily_loss), False
+    if account.stopped or current <= account.day_floor:
         _end_day(account, rules, bar, bid, bar.spread, log)
         return
     if bar.hold:
@@ -60,7 +60,7 @@ def _trade(account: Record, rules: Record, bar: Record, orders: Any, support: fl
         not rules.hedging,
         bid,
         ask,
-        worth / margin_per_lot(rules, bar) if may_open else 0.0,
+        current / margin_per_lot(rules, bar) if may_open else 0.0,
         (rules.point, rules.min_lot, rules.max_lot, rules.lot_step, rules.stops_level),
     )
     buying, selling = ask + rules.slippage, bid - rules.slippage
@@ -90,14 +90,14 @@ def _move(
             worst = stop
         lots, net = account.held[side], account.held[side] - account.held[1 - side]
         floor = rules.stop_out * lots * margin_per_lot(rules, bar)
-        worth = equity(account, rules, bar, worst - offset, spread) if net >= 0 else math.inf
-        if worth <= account.day_floor and not gap and (floor <= account.day_floor or net == 0):
+        current = equity(account, rules, bar, worst - offset, spread) if net >= 0 else math.inf
+        if current <= account.day_floor and not gap and (floor <= account.day_floor or net == 0):
             bid = _bid_at_daily_loss(account, rules, bar, worst - offset, spread)
             if stopped and abs(bid + offset - worst) <= near:  # the broker's stop is the quicker
                 close_lots(account, rules, bar, side, lots, worst - sign * rules.slippage, STOP_LOSS, log)
             _end_day(account, rules, bar, bid, spread, log)
             return
-        short_of = floor - worth if net > 0 else -1.0
+        short_of = floor - current if net > 0 else -1.0
         if short_of >= 0 and not (stopped and gap):
             # Back along the move to where the margin level was reached, but no further than the open.
             back = min(
@@ -141,7 +141,7 @@ def _close_all(
 
 @compiled
 def step_all(
-    accounts: Any, rules: Any, tape: Any, orders: Any, support: Any, log: Any, seen: Any, at_close: Any
+    accounts: Any, rules: Any, tape: Any, orders: Any, support: Any, log: Any, observed: Any, at_close: Any
 ) -> None:
     """One bar for each account that has bars left, and what each then sees."""
     for index in range(len(accounts)):
@@ -149,27 +149,27 @@ def step_all(
         if account.bar < len(tape):
             at_close[index] = step(account, rules[0], tape, orders[index], support[index], log)
             bar = tape[min(account.bar, len(tape) - 1)]
-            observe(account, rules[0], bar, bar.open, seen[index])
+            observe(account, rules[0], bar, bar.open, observed[index])
 
 
 @compiled
 def step_along(
-    accounts: Any, rules: Any, tape: Any, orders: Any, support: Any, log: Any, seen: Any, at_close: Any
+    accounts: Any, rules: Any, tape: Any, orders: Any, support: Any, log: Any, observed: Any, at_close: Any
 ) -> None:
     """As `step_all`, but each row is the next bar of a lone account."""
     for row in range(len(orders)):
-        step_all(accounts, rules, tape, orders[row:], support[row:], log, seen[row:], at_close[row:])
+        step_all(accounts, rules, tape, orders[row:], support[row:], log, observed[row:], at_close[row:])
 
 
 @compiled
-def step_through_rollover(accounts: Any, rules: Any, tape: Any, orders: Any, log: Any, seen: Any) -> None:
+def step_through_rollover(accounts: Any, rules: Any, tape: Any, orders: Any, log: Any, observed: Any) -> None:
     """As `step_all`, but each account goes on to the next bar at which it may trade."""
     for index in range(len(accounts)):
         account, start = accounts[index], accounts[index].bar
         while account.bar < len(tape) and (account.bar == start or tape[account.bar].hold):
             step(account, rules[0], tape, orders[index], 1.0, log)
         bar = tape[min(account.bar, len(tape) - 1)]
-        observe(account, rules[0], bar, bar.open, seen[index])
+        observe(account, rules[0], bar, bar.open, observed[index])
 
 
 @compiled

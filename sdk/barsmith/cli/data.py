@@ -34,7 +34,7 @@ def _text(found: dict[str, Any]) -> str:
     spread = found["median_spread"]
     written = " before adjustment" if found["adjusted_until"] else ""
     rows = [
-        ("BarSource", found["source"]),
+        ("Source", found["source"]),
         (
             found["kind"].capitalize(),
             f"{found['bars']:,} {found['timeframe'] or '(--timeframe builds bars)'}",

@@ -175,15 +175,15 @@ def run(
     """Do the EA's work from Python, until Ctrl+C. Positions and their stops stay when it ends."""
     from barsmith.client import Client
     from barsmith.metatrader.bridge import Bridge
-    from barsmith.metatrader.memory import recalled
-    from barsmith.metatrader.sources import Local, Served
+    from barsmith.metatrader.sources import LocalSource, ServerSource
+    from barsmith.metatrader.state import locked_state
     from barsmith.metatrader.terminal import connect
 
     # Not the EA's magic number: if both ran, each would otherwise send the same order.
     as_typed = Strategy.of(f"bridge/{Path(model).name.partition('@')[0]}", **options)
     broker_clock = clock(timezone)
     with ExitStack() as stack:
-        source = Served(model, stack.enter_context(Client(server))) if server else Local(model)
+        source = ServerSource(model, stack.enter_context(Client(server))) if server else LocalSource(model)
         expected = source.card().symbol.name
         if symbol and not same_market and not same_symbol(expected, symbol):
             raise InputError(f"This model trades {expected}; if {symbol} is that market, pass --same-market.")
@@ -191,8 +191,8 @@ def run(
         strategy = Strategy.of(f"bridge/{source.name.partition('@')[0]}", **options)
         if any(terminal.positions(as_typed.magic, side) for side in (0, 1)):
             strategy = as_typed  # or those positions would have nobody to manage them
-        memory = stack.enter_context(recalled(terminal, strategy.magic)) if trade else None
-        bridge = Bridge(terminal, source, strategy, broker_clock, click.echo, memory, label=label)
+        state = stack.enter_context(locked_state(terminal, strategy.magic)) if trade else None
+        bridge = Bridge(terminal, source, strategy, broker_clock, click.echo, state, label=label)
         mode = "Trading" if trade else "Dry run of"
         account = f"account {bridge.account[1]}, magic {strategy.magic}"
         note(f"{mode} {source.reference} on {terminal.symbol}, {account}.")

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 
 from barsmith.client.connection import (
     DEFAULT_ADDRESS,
-    PASSING,
-    PAUSE,
+    RETRY_PAUSE,
+    RETRYABLE,
     Connection,
     ModelInfo,
     listing_request,
@@ -33,7 +33,7 @@ class Call(NamedTuple):
     deadline: float
 
 
-class Lane:
+class Stream:
     """One message at a time on a stream that is kept only after a reply, so a late one reaches nobody."""
 
     def __init__(self, channel: Any, metadata: Any) -> None:
@@ -130,21 +130,25 @@ class AsyncClient:
         return call.reply
 
     async def _send(self) -> None:
-        lane, loop = Lane(self._channel, self._metadata), asyncio.get_running_loop()
+        stream, loop = Stream(self._channel, self._metadata), asyncio.get_running_loop()
         calls: list[Call] = []
         try:
             while True:
                 calls = calls or [await self._queue.get()]
                 try:
                     async with asyncio.timeout_at(calls[0].deadline):
-                        replies = (await lane.exchange(self._pack(calls))).replies
+                        replies = (await stream.exchange(self._pack(calls))).replies
                 except (grpc.RpcError, TimeoutError) as error:
                     failure = error if isinstance(error, grpc.RpcError) else None
-                    passing = failure is None or failure.code() in PASSING
-                    late = [call for call in calls if not passing or loop.time() + 2 * PAUSE > call.deadline]
+                    retryable = failure is None or failure.code() in RETRYABLE
+                    late = [
+                        call
+                        for call in calls
+                        if not retryable or loop.time() + 2 * RETRY_PAUSE > call.deadline
+                    ]
                     _fail(late, self.connection.error(failure))
                     if calls := calls[len(late) :]:
-                        await asyncio.sleep(PAUSE)
+                        await asyncio.sleep(RETRY_PAUSE)
                 except Exception as error:  # a field of the wrong type, which protobuf refuses
                     _fail([calls.pop()], error)
                 else:

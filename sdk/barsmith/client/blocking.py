@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from barsmith.client.connection import (
     DEFAULT_ADDRESS,
-    PASSING,
-    PAUSE,
+    RETRY_PAUSE,
+    RETRYABLE,
     Connection,
     ModelInfo,
     listing_request,
@@ -24,7 +24,7 @@ from barsmith.runtime.decision import Decision
 from barsmith.runtime.halt import Halt
 from barsmith.runtime.question import Question, pack
 
-BUSY = 0.05  # seconds between calls under which a stream is worth opening
+STREAM_INTERVAL = 0.05  # seconds between calls under which a stream is worth opening
 
 
 class Stream:
@@ -94,12 +94,12 @@ class Client:
     def decide_many(self, questions: Iterable[Question]) -> list[Decision]:
         """Many questions in as few messages as they fit. The first refusal is raised."""
         asked = list(questions)
-        replies = self._persist(lambda deadline: self._batcher([(one, deadline) for one in asked]))
+        replies = self._with_retries(lambda deadline: self._batcher([(one, deadline) for one in asked]))
         return [decision_of(reply) for reply in replies]
 
     def _listing(self, model: str) -> Any:
         request = listing_request(model)
-        return self._persist(lambda end: self._list(request, end)).models
+        return self._with_retries(lambda end: self._list(request, end)).models
 
     def _exchange(self, items: list[tuple[Question, float]]) -> list[Any]:
         questions = (question for question, _ in items)
@@ -115,7 +115,7 @@ class Client:
         if stream and not 0 <= deadline - stream.deadline < self.connection.timeout / 10:
             stream.close()
             stream = None
-        if stream is None and time.monotonic() - self._answered > BUSY:
+        if stream is None and time.monotonic() - self._answered > STREAM_INTERVAL:
             return self._decide(batch, deadline)
         stream = stream or Stream(self._open_stream, deadline)
         answer, self._stream = stream.exchange(batch), stream
@@ -125,12 +125,12 @@ class Client:
         call, metadata = method(kind, name), self._metadata
         return lambda request, deadline: call(request, timeout=deadline - time.monotonic(), metadata=metadata)
 
-    def _persist(self, attempt: Callable[[float], Any]) -> Any:
+    def _with_retries(self, attempt: Callable[[float], Any]) -> Any:
         deadline = time.monotonic() + self.connection.timeout
         while True:
             try:
                 return attempt(deadline)
             except grpc.RpcError as failure:
-                if failure.code() not in PASSING or time.monotonic() + 2 * PAUSE > deadline:
+                if failure.code() not in RETRYABLE or time.monotonic() + 2 * RETRY_PAUSE > deadline:
                     raise self.connection.error(failure) from None
-            time.sleep(PAUSE)
+            time.sleep(RETRY_PAUSE)

@@ -21,9 +21,9 @@ from barsmith_proto import DECISIONS, v1
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 TOKEN_VARIABLE = "BARSMITH_TOKEN"
-PASSING = (StatusCode.UNAVAILABLE, StatusCode.CANCELLED, StatusCode.DEADLINE_EXCEEDED)
+RETRYABLE = (StatusCode.UNAVAILABLE, StatusCode.CANCELLED, StatusCode.DEADLINE_EXCEEDED)
 """Calls are stateless, so these are tried again until the caller's deadline."""
-PAUSE = 0.05  # seconds between tries
+RETRY_PAUSE = 0.05  # seconds between tries
 CHANNEL_OPTIONS = (
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
@@ -102,7 +102,7 @@ class Connection:
     def error(self, failure: Any) -> BarsmithError:
         """What to tell the caller about a `grpc.RpcError`, or about a timeout if there is none."""
         status = failure.code() if failure else StatusCode.DEADLINE_EXCEEDED
-        if status not in PASSING:
+        if status not in RETRYABLE:
             return error_of(status, failure.details())
         details = failure.details() if status == StatusCode.UNAVAILABLE else ""
         # gRPC ends its account of a failed handshake with "OK".

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from barsmith.core.errors import InputError
 
-PLAINER = {
+PLAIN_REASONS = {
     "float_parsing": "write a plain number, such as 10000 or 0.5",
     "int_parsing": "write a whole number, such as 10000",
 }
@@ -75,7 +75,7 @@ def _strings_under_fields(config: type[Config]) -> dict[str, str]:
 
 def reason_for(problem: Mapping[str, Any]) -> str:
     """One of pydantic's errors, as the end of a sentence."""
-    reason: str = PLAINER.get(problem["type"], problem["msg"]).removeprefix("Value error, ").rstrip(".")
+    reason: str = PLAIN_REASONS.get(problem["type"], problem["msg"]).removeprefix("Value error, ").rstrip(".")
     return reason[0].lower() + reason[1:]
 
 

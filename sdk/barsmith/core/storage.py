@@ -20,8 +20,10 @@ from typing import Any, TypeVar
 from barsmith.core.errors import CorruptError, InputError
 
 Result = TypeVar("Result")
-PATIENCE = 5.0  # seconds: a reader holds a file for milliseconds, and a virus scanner for a second or two
-CALL_PATIENCE = 0.5  # while a client waits for its answer
+RETRY_SECONDS = (
+    5.0  # seconds: a reader holds a file for milliseconds, and a virus scanner for a second or two
+)
+CALL_RETRY_SECONDS = 0.5  # while a client waits for its answer
 RUN_FILE = "run.json"
 NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,62}[A-Za-z0-9])?")
 WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
@@ -56,9 +58,9 @@ def matching(pattern: str | os.PathLike[str]) -> list[str]:
     return glob.glob(glob.escape(path)) or sorted(glob.glob(path, recursive=True))  # noqa: PTH207
 
 
-def retried(step: Callable[[], Result], patience: float | None = None) -> Result:
+def retried(step: Callable[[], Result], seconds: float | None = None) -> Result:
     """Try again while access is refused, since Python cannot tell a file in use from a forbidden one."""
-    deadline = time.monotonic() + (patience or PATIENCE)
+    deadline = time.monotonic() + (seconds or RETRY_SECONDS)
     while time.monotonic() < deadline:
         with suppress(PermissionError):
             return step()
@@ -79,9 +81,9 @@ def discard(path: Path) -> None:
     """Remove a file or folder that is no longer needed. One that stays in use is left, which is no error."""
     with suppress(OSError):
         if path.is_dir():  # renamed first, so that nobody finds half of it
-            doomed = _scratch(path)
-            retried(lambda: path.rename(doomed))
-            path = doomed
+            hidden = _scratch(path)
+            retried(lambda: path.rename(hidden))
+            path = hidden
         retried(lambda: shutil.rmtree(path) if path.is_dir() else path.unlink())
 
 

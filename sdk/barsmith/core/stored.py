@@ -13,7 +13,7 @@ from barsmith.core.config import Config
 from barsmith.core.errors import CorruptError, InputError
 from barsmith.core.storage import read_versioned, retried
 
-LONGEST_TEXT = 2**27  # bytes; the returns of five million bars take a quarter of this
+MAX_TEXT_BYTES = 2**27  # bytes; the returns of five million bars take a quarter of this
 
 
 class Stored(Config):
@@ -29,8 +29,8 @@ class Stored(Config):
 
 
 def text_in(archive: zipfile.ZipFile, name: str) -> bytes:
-    if archive.getinfo(name).file_size > LONGEST_TEXT:
-        raise InputError(f"{name} in {archive.filename} is over the limit of {LONGEST_TEXT >> 20} MiB.")
+    if archive.getinfo(name).file_size > MAX_TEXT_BYTES:
+        raise InputError(f"{name} in {archive.filename} is over the limit of {MAX_TEXT_BYTES >> 20} MiB.")
     return archive.read(name)
 
 
@@ -38,7 +38,7 @@ def lines_in(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
     """Read only as far as the caller goes, so that damage is refused at its first line. No line repeats."""
     seen = set()
     with archive.open(name) as file:
-        while line := file.readline(LONGEST_TEXT):
+        while line := file.readline(MAX_TEXT_BYTES):
             if line in seen:
                 raise zipfile.BadZipFile
             seen.add(line)

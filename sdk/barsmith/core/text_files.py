@@ -8,9 +8,9 @@ from typing import Any
 from barsmith.core.errors import InputError
 
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252", "latin_1"]
-MOST_TOML_BYTES, LONGEST_TOML_LINE = 10**6, 10_000
+MAX_TOML_BYTES, MAX_TOML_LINE = 10**6, 10_000
 WINDOWS_PATH = re.compile(r"""([^#'"]|'[^']*'|"[^"]*")*"([^"\\]|\\[\\"])*\\(?![\\"]|u[\da-fA-F]{4})""")
-TOML_SLIPS = {
+TOML_MISTAKES = {
     "[\u2018\u2019\u201c-\u201e«»]": 'write straight quotes, as in "text"',
     "[\u00a0\u202f]": "replace the no-break space with an ordinary one",
     r"=\s*[-+]?\d[\d.]*[, ]\d": "write numbers with a decimal point and no thousands mark, as in 1000.5",
@@ -19,13 +19,13 @@ TOML_SLIPS = {
 }
 
 
-def read_text(path: Path, most_bytes: int) -> str:
+def read_text(path: Path, max_bytes: int) -> str:
     """A file that a user saved."""
     from charset_normalizer import from_path
 
     try:
-        if path.expanduser().stat().st_size > most_bytes:
-            raise InputError(f"{path.name} is past the limit of {most_bytes // 10**6} MB for such a file.")
+        if path.expanduser().stat().st_size > max_bytes:
+            raise InputError(f"{path.name} is past the limit of {max_bytes // 10**6} MB for such a file.")
         text = from_path(path.expanduser(), cp_isolation=ENCODINGS, threshold=1.0).best()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
@@ -35,11 +35,11 @@ def read_text(path: Path, most_bytes: int) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    text = read_text(path, MOST_TOML_BYTES)
+    text = read_text(path, MAX_TOML_BYTES)
     lines = text.split("\n")
     for number, line in enumerate(lines, 1):
-        if len(line) > LONGEST_TOML_LINE:
-            raise InputError(f"{path}, line {number}: past the limit of {LONGEST_TOML_LINE:,} characters.")
+        if len(line) > MAX_TOML_LINE:
+            raise InputError(f"{path}, line {number}: past the limit of {MAX_TOML_LINE:,} characters.")
         if WINDOWS_PATH.match(line):  # C:\temp is valid TOML, for "C:", a tab and "emp"
             raise InputError(f"{path}, line {number}: put a path with backslashes in 'single quotes'.")
     try:
@@ -49,5 +49,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         place = re.search(r"at line (\d+)", str(error))
         line = lines[int(place[1]) - 1].partition("#")[0] if place else ""
-        cure = next((f": {cure}" for slip, cure in TOML_SLIPS.items() if re.search(slip, line)), "")
-        raise InputError(f"{path} is not valid TOML: {error}{cure}.") from None
+        advice = next(
+            (f": {advice}" for mistake, advice in TOML_MISTAKES.items() if re.search(mistake, line)), ""
+        )
+        raise InputError(f"{path} is not valid TOML: {error}{advice}.") from None

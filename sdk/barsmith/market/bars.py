@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from barsmith.core.arrays import Array
 from barsmith.core.errors import InputError
 from barsmith.market.clocks import Clock, Times, clock
 from barsmith.market.timeframes import timeframe_seconds
@@ -21,10 +22,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Bars:
-    values: NDArray[np.float64]
+    values: Array
     """One row per bar, oldest first, in the order of `BAR_COLUMNS`."""
     times: Times
-    spread: NDArray[np.float64]
+    spread: Array
     clock: Clock
     timeframe: int
     source: str
@@ -67,7 +68,7 @@ class Bars:
             return int(self.utc.searchsorted(time.timestamp()))
         return int(self.times.searchsorted(np.datetime64(time, "s").astype(np.int64)))
 
-    def windows(self, before: NDArray[np.int64], length: int, on: Clock) -> tuple[NDArray[np.float64], Times]:
+    def windows(self, before: NDArray[np.int64], length: int, on: Clock) -> tuple[Array, Times]:
         """The `length` closed bars before each given bar opens, and their times on another clock."""
         first = before - length
         assert first.min() >= 0, "a window reaches before the first bar"

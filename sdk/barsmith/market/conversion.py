@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from barsmith.core.arrays import Array
 from barsmith.core.errors import InputError
 from barsmith.market.bars import Bars
 from barsmith.market.clocks import iso
@@ -15,7 +15,7 @@ from barsmith.market.timeframes import WEEK
 
 
 class Conversion(NamedTuple):
-    rates: NDArray[np.float64] | float
+    rates: Array | float
     by_own_price: bool
     """USDJPY on a dollar account: each deal converts at its own price."""
     label: str
@@ -46,9 +46,7 @@ def conversion(bars: Bars, symbol: Symbol, terms: Terms, first: int, series: Bar
     )
 
 
-def _from_series(
-    path: Path, series: Bars, bars: Bars, profit: str, deposit: str, first: int
-) -> NDArray[np.float64]:
+def _from_series(path: Path, series: Bars, bars: Bars, profit: str, deposit: str, first: int) -> Array:
     pair = symbol_named_in(path.name)
     names = (
         [pair.name]

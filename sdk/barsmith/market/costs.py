@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from barsmith.core.arrays import Array
 from barsmith.market import rollover
 from barsmith.market.clocks import Clock, Times
 from barsmith.market.symbols import ROLLOVER_WIDENING, Symbol
@@ -31,9 +31,7 @@ class Costs:
     def commission(self) -> float:
         return self.symbol.commission if self.terms.commission is None else self.terms.commission
 
-    def spreads(
-        self, recorded: NDArray[np.float64], times: Times, clock: Clock, timeframe: int
-    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def spreads(self, recorded: Array, times: Times, clock: Clock, timeframe: int) -> tuple[Array, Array]:
         """In points: the spread at each bar's open, and the one that stops see inside it."""
         ordinary = np.maximum(recorded, self.spread) if self.terms.spread is None else self.spread
         wide = np.maximum(recorded, self.rollover_spread)
@@ -42,7 +40,7 @@ class Costs:
             np.where(rollover.touches_rollover(times, clock, timeframe), wide, ordinary),
         )
 
-    def nightly_swap(self, prices: NDArray[np.float64]) -> NDArray[np.float64]:
+    def nightly_swap(self, prices: Array) -> Array:
         """In points, for a buy and a sell at each price; a charge is negative."""
         swap = np.empty((len(prices), 2))
         for side, stated in enumerate((self.symbol.swap_long, self.symbol.swap_short)):

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from barsmith.core.arrays import Array
 from barsmith.core.errors import InputError
 from barsmith.market.bars import Bars
 from barsmith.market.clocks import iso
@@ -87,7 +88,7 @@ class Market:
             )
         return replace(self, first=first)
 
-    def limits(self, bar: int = -1) -> NDArray[np.float64]:
+    def limits(self, bar: int = -1) -> Array:
         """The symbol's limits at a bar's open, in the order of `LIMIT_COLUMNS`."""
         symbol = self.symbol
         rate = np.broadcast_to(self.conversion.rates, len(self.bars))[bar]

@@ -5,6 +5,7 @@ from typing import get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from barsmith.core.arrays import Mask
 from barsmith.market.clocks import BROKER, Clock, Times
 from barsmith.market.symbols import Symbol, Weekday
 from barsmith.market.timeframes import DAY, HOUR, MINUTE
@@ -12,10 +13,10 @@ from barsmith.market.timeframes import DAY, HOUR, MINUTE
 BEFORE, AFTER = 15 * MINUTE, 2 * HOUR  # from 23:45 to 02:00 on the broker's clock
 
 
-def _meets_rollover(times: Times, clock: Clock, length: int) -> NDArray[np.bool_]:
+def _meets_rollover(times: Times, clock: Clock, length: int) -> Mask:
     """Whether any of the `length` seconds from each time lies in the rollover."""
 
-    def meets(starts: Times) -> NDArray[np.bool_]:
+    def meets(starts: Times) -> Mask:
         since_it_began = (clock.convert(starts, BROKER) + BEFORE) % DAY
         return (since_it_began < BEFORE + AFTER) | (since_it_began + length > DAY)
 
@@ -26,15 +27,15 @@ def _meets_rollover(times: Times, clock: Clock, length: int) -> NDArray[np.bool_
     return met
 
 
-def opens_in_rollover(times: Times, clock: Clock) -> NDArray[np.bool_]:
+def opens_in_rollover(times: Times, clock: Clock) -> Mask:
     return _meets_rollover(times, clock, 0)
 
 
-def touches_rollover(times: Times, clock: Clock, timeframe: int) -> NDArray[np.bool_]:
+def touches_rollover(times: Times, clock: Clock, timeframe: int) -> Mask:
     return _meets_rollover(times, clock, timeframe)
 
 
-def must_hold(times: Times, clock: Clock, timeframe: int) -> NDArray[np.bool_]:
+def must_hold(times: Times, clock: Clock, timeframe: int) -> Mask:
     """Whether a strategy sends no orders at the open of these bars.
 
     Daily bars all open in the rollover, so they trade and pay its spread.

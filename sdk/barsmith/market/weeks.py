@@ -8,12 +8,11 @@ in March and October when America has changed and Europe has not.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from barsmith.core.arrays import Array, Mask
 from barsmith.market.clocks import BROKER, Clock, Slip, Times, clock
 from barsmith.market.timeframes import DAY, HOUR, MINUTE, WEEK
 
-Floats = NDArray[np.float64]
 BROKERS = ("NY+7", "Europe/Athens")
 OTHERS = ["UTC", "NY", "UTC+2", "UTC+3", "Europe/Berlin", "Europe/London", "America/Chicago"]
 OTHERS += ["America/Los_Angeles", "Australia/Sydney", "UTC+5:30"]
@@ -24,7 +23,7 @@ SLACK = 20 * MINUTE
 # the bars before their own Monday; none trades while the market is shut.
 SLIGHT, SHORT, SHUT = 0.2, 1.0, 3.0
 PAUSE_WEIGHT = 0.1
-YEAR_OF_WEEKS, A_RUN = 52, 4
+WEEKS_PER_YEAR, RUN_WEEKS = 52, 4
 FOREVER = 2**62
 
 
@@ -62,14 +61,14 @@ class Weeks:
 
     def latest(self) -> "Weeks":
         """The last year, whose clock is the one that live bars will have."""
-        return self.part(self.lasts > self.lasts.max(initial=0) - YEAR_OF_WEEKS * WEEK)
+        return self.part(self.lasts > self.lasts.max(initial=0) - WEEKS_PER_YEAR * WEEK)
 
-    def misfit(self, candidate: Clock) -> Floats:
+    def misfit(self, candidate: Clock) -> Array:
         """For each weekend and pause, 0 if on this clock it begins and ends when the market's does."""
         closing, opening = self._misfits(candidate)
         return closing + opening
 
-    def _misfits(self, candidate: Clock, delay: Times | int = 0) -> tuple[Floats, Floats]:
+    def _misfits(self, candidate: Clock, delay: Times | int = 0) -> tuple[Array, Array]:
         """Of the closings and of the openings, if the times are `delay` seconds late."""
         period = np.where(self.is_weekend, WEEK, DAY)
 
@@ -123,7 +122,7 @@ class Weeks:
         slips = []
         for delay in set(delays[known]) - {0}:
             weeks = np.flatnonzero(delays[known] == delay)
-            for run in np.split(weeks, np.flatnonzero(np.diff(weeks) > A_RUN) + 1):
+            for run in np.split(weeks, np.flatnonzero(np.diff(weeks) > RUN_WEEKS) + 1):
                 slips.append(Slip(int(starts[run[0]]), int(ends[run[-1]]), int(delay)))
         return tuple(sorted(slips))
 
@@ -138,7 +137,7 @@ class Weeks:
         wrong = np.abs(delays[shut & (np.abs(delays) > tolerance)])
         return len(wrong) > self.weekends / 4 and bool(wrong.sum() > HOUR)  # once by an hour is a stray tick
 
-    def _delays(self, claimed: Clock) -> tuple[Floats, NDArray[np.bool_]]:
+    def _delays(self, claimed: Clock) -> tuple[Array, Mask]:
         """How late each week is (NaN if that is not clear), and whether it trades while the market is shut.
 
         A week ends at each weekend, and one more follows the last.
@@ -155,8 +154,8 @@ class Weeks:
         delays, least, shut = options[best], misfit.min(0), misfit[0] >= SHUT
         clear = least < np.where(shut, SHUT, SHORT)
         # Holidays and missing bars move single weeks. A wrong clock moves many, or several in a row.
-        moved, run = clear & (delays != 0), np.ones(A_RUN)
-        in_a_run = np.convolve(np.convolve(moved, run) == A_RUN, run, "valid") > 0
+        moved, run = clear & (delays != 0), np.ones(RUN_WEEKS)
+        in_a_run = np.convolve(np.convolve(moved, run) == RUN_WEEKS, run, "valid") > 0
         alike = np.bincount(best, moved, len(options))[best]
         clear &= ~moved | in_a_run | (alike >= max(2, len(delays) / 25))
         clear &= whole if (clear & whole).any() else moved  # one end of a week fits many clocks

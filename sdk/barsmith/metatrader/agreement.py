@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from barsmith.core.arrays import Array
 from barsmith.core.errors import InputError
 from barsmith.market import rollover
 from barsmith.market.market import Market
 from barsmith.registry.model import Model
 from barsmith.signature import flat_account
 
-MOST_BARS = 5000  # the latest that both feeds have
+MAX_BARS = 5000  # the latest that both feeds have
 
 
 class Agreement(NamedTuple):
@@ -45,7 +46,7 @@ def agreement(model: Model, broker: Market, training: Market) -> Agreement:
             f"No bar of {broker.bars.source} opens at the same instant as one of {training.bars.source}."
         )
     ours, theirs = (
-        _directions(model, market, bars[found[-MOST_BARS:]])
+        _directions(model, market, bars[found[-MAX_BARS:]])
         for market, bars, found in zip(markets, tradable, rows, strict=True)
     )
     trading = (ours != 0) | (theirs != 0)
@@ -53,7 +54,7 @@ def agreement(model: Model, broker: Market, training: Market) -> Agreement:
     return Agreement(count, float((ours == theirs)[trading].mean()) if count else float("nan"))
 
 
-def _directions(model: Model, market: Market, bars: NDArray[np.int64]) -> NDArray[np.float64]:
+def _directions(model: Model, market: Market, bars: NDArray[np.int64]) -> Array:
     accounts = np.tile(flat_account(market.terms.deposit), (len(bars), 1))
     limits = np.tile(market.limits(), (len(bars), 1))
     orders = model.act(model.encode(market.bars, bars), np.arange(len(bars)), accounts, limits).orders

@@ -11,22 +11,22 @@ from barsmith.core.errors import BarsmithError
 from barsmith.market import rollover
 from barsmith.market.clocks import BROKER, Clock, iso
 from barsmith.market.timeframes import DAY, MINUTE, timeframe_seconds
-from barsmith.metatrader.memory import Goal, Memory
 from barsmith.metatrader.orders import Orders
 from barsmith.metatrader.sources import DecisionSource
+from barsmith.metatrader.state import Goal, State
 from barsmith.metatrader.strategy import Strategy
 from barsmith.metatrader.terminal import NoAnswerError, Terminal, TerminalError
 from barsmith.runtime.freshness import time_on
 from barsmith.runtime.halt import Halt
 
-IDLE_SECONDS, LONGEST_PAUSE, HALT_SECONDS = 5, 60, 60
+IDLE_SECONDS, MAX_PAUSE, HALT_SECONDS = 5, 60, 60
 CLOCK_TOLERANCE = 15 * MINUTE
 HOLDING = "Holding through the daily rollover."
 DAY_ENDED = "The daily loss limit is reached: flat until the next trading day."
 
 
 class Bridge:
-    """Call `work` several times a second. With no `memory` it is a dry run, which sends no orders."""
+    """Call `work` several times a second. With no `state` it is a dry run, which sends no orders."""
 
     def __init__(
         self,
@@ -34,26 +34,26 @@ class Bridge:
         source: DecisionSource,
         strategy: Strategy,
         clock: Clock,
-        say: Callable[[str], None],
-        memory: Memory | None = None,
+        log: Callable[[str], None],
+        state: State | None = None,
         *,
         label: str = "",
         utc: Callable[[], float] | None = None,
     ) -> None:
         self.terminal, self.source, self.strategy, self.clock = terminal, source, strategy, clock
-        self.dry_run, self.memory = memory is None, memory or Memory()
+        self.dry_run, self.state = state is None, state or State()
         self.card = source.card()  # a later version must trade the same symbol and timeframe
         account = terminal.account()
         self.account, self.label = (account.server, account.login), label or str(account.login)
-        self.orders = Orders(terminal, strategy.magic, self.memory, self.now, self._spread_allows, self.say)
-        self._say, self._said, self._utc = say, "", utc or time.time
+        self.orders = Orders(terminal, strategy.magic, self.state, self.now, self._spread_allows, self.log)
+        self._log, self._last_message, self._utc = log, "", utc or time.time
         self._seen_bar = self._next_work = self._next_halt_check = self._last_tick = self._clock_error = 0
         self._pause, self._next_reconnect = 1, 0.0
 
-    def say(self, text: str) -> None:
-        if text != self._said:
-            self._say(text)
-        self._said = text
+    def log(self, text: str) -> None:
+        if text != self._last_message:
+            self._log(text)
+        self._last_message = text
 
     def now(self) -> int:
         return max(self._installed_time() + self._clock_error, self._last_tick)
@@ -68,12 +68,12 @@ class Bridge:
                 return
             finished = self._advance(bar)
         except TerminalError as error:
-            self.say(str(error))
+            self.log(str(error))
             if isinstance(error, NoAnswerError):
                 self._reconnect()
             return
         self._next_work = self.now() + (IDLE_SECONDS if finished else self._pause)
-        self._pause = 1 if finished else min(2 * self._pause, LONGEST_PAUSE)
+        self._pause = 1 if finished else min(2 * self._pause, MAX_PAUSE)
 
     def _reconnect(self) -> None:
         if self._utc() >= self._next_reconnect:
@@ -100,28 +100,28 @@ class Bridge:
         if not (bar and self.terminal.ask("terminal_info").connected):
             raise TerminalError("Waiting for the broker.")
         if self._just_reached_daily_loss(bar):
-            self.memory.stopped = True
-            self._aim_for_flat(DAY_ENDED)
-            self.memory.save()
+            self.state.stopped = True
+            self._flatten(DAY_ENDED)
+            self.state.save()
         if not self.orders.settled():
-            self.say("Waiting to learn what became of the last order.")
+            self.log("Waiting to learn what became of the last order.")
             return False
         if self.terminal.someone_else_holds(self.strategy.magic):
-            self.say("Not trading: someone else holds this symbol on this netting account.")
+            self.log("Not trading: someone else holds this symbol on this netting account.")
             return False
-        if self.now() >= bar + length + LONGEST_PAUSE and self.card.timeframe != "MN1":
-            self.say("Waiting for the market to open.")
+        if self.now() >= bar + length + MAX_PAUSE and self.card.timeframe != "MN1":
+            self.log("Waiting for the market to open.")
             return True
         if not account.equity:
-            self.say("Waiting for an account with money in it.")
-        elif bar > self.memory.bar:
+            self.log("Waiting for an account with money in it.")
+        elif bar > self.state.bar:
             self._begin_bar(bar, length, account.equity)
         # After the daily loss, closing must not wait for the server.
-        answered = self.memory.stopped or self._consult()
+        answered = self.state.stopped or self._get_decision()
         reached = self.dry_run or self.orders.reach_goals()
-        if reached and self.memory.stage == "trading":
-            self.memory.stage = "idle"
-            self.memory.save()
+        if reached and self.state.stage == "trading":
+            self.state.stage = "idle"
+            self.state.save()
         return answered and reached
 
     def _trading_day(self, bar: int) -> int:
@@ -129,46 +129,46 @@ class Bridge:
 
     def _just_reached_daily_loss(self, bar: int) -> bool:
         """An equity of exactly 0 is an account that the terminal has not loaded yet."""
-        memory, equity = self.memory, self.terminal.account().equity
-        floor = memory.day_equity * (1 - self.strategy.guards.daily_loss / 100)
-        return not memory.stopped and equity != 0 and equity <= floor and memory.day == self._trading_day(bar)
+        state, equity = self.state, self.terminal.account().equity
+        floor = state.day_equity * (1 - self.strategy.guards.daily_loss / 100)
+        return not state.stopped and equity != 0 and equity <= floor and state.day == self._trading_day(bar)
 
     def _begin_bar(self, bar: int, length: int, equity: float) -> None:
         """What needs no model, and so works while the server is down."""
-        memory = self.memory
-        if memory.day != (day := self._trading_day(bar)):
-            memory.day, memory.day_equity, memory.stopped = day, equity, equity < 0
-        memory.deadline = self.terminal.first_tick(bar, self.now()) + min(self.strategy.deadline, length // 2)
-        memory.bar, memory.stage = bar, "deciding"
-        if memory.stopped:
-            self._aim_for_flat(DAY_ENDED)
+        state = self.state
+        if state.day != (day := self._trading_day(bar)):
+            state.day, state.day_equity, state.stopped = day, equity, equity < 0
+        state.deadline = self.terminal.first_tick(bar, self.now()) + min(self.strategy.deadline, length // 2)
+        state.bar, state.stage = bar, "deciding"
+        if state.stopped:
+            self._flatten(DAY_ENDED)
         elif rollover.must_hold(np.array([bar]), self.clock, length)[0]:
-            self._rest(HOLDING)
-        memory.save()
+            self._stay_idle(HOLDING)
+        state.save()
 
-    def _consult(self) -> bool:
+    def _get_decision(self) -> bool:
         try:
-            if self.memory.stage == "deciding" or self.now() >= self._next_halt_check:
-                self._obey(self.source.halt())
+            if self.state.stage == "deciding" or self.now() >= self._next_halt_check:
+                self._apply_halt(self.source.halt())
                 self._next_halt_check = self.now() + HALT_SECONDS
-            if self.memory.stage == "deciding":
+            if self.state.stage == "deciding":
                 decision = self.source.decide(self._question(self.source.card().window))
                 if decision.halt:
-                    self._obey(decision.halt)
+                    self._apply_halt(decision.halt)
                 elif decision.hold:
-                    self._rest(HOLDING)
+                    self._stay_idle(HOLDING)
                 else:
-                    self._aim_for(decision)
-                self.memory.save()
+                    self._set_goals(decision)
+                self.state.save()
         except (BarsmithError, OSError) as error:
-            self.say(f"No decision; positions keep their stops. {error}")
+            self.log(f"No decision; positions keep their stops. {error}")
             return False
         return True
 
     def _question(self, window: int) -> Question:
         card, terminal = self.card, self.terminal
         rates = terminal.rates(card.timeframe, 0, window + 1)
-        if len(rates) <= window or rates["time"][-1] != self.memory.bar:
+        if len(rates) <= window or rates["time"][-1] != self.state.bar:
             raise TerminalError(f"Waiting for the terminal to load {window} closed bars.")
         closed, now = rates[:-1], terminal.tick().time
         buy, sell = (terminal.holding(self.strategy.magic, side, now) for side in (BUY, SELL))
@@ -181,12 +181,12 @@ class Bridge:
             symbol=card.symbol.name,
             timeframe=card.timeframe,
             clock=self.clock.name,
-            opening_time=self.memory.bar,
+            opening_time=self.state.bar,
             now=self.now(),
             label=self.label,
         )
 
-    def _aim_for(self, decision: Decision) -> None:
+    def _set_goals(self, decision: Decision) -> None:
         terminal, magic = self.terminal, self.strategy.magic
         tick, info, objection = terminal.tick(), terminal.specification(), self._objection(decision)
         point, _, min_lot, max_lot, lot_step, stops_level = terminal.limits(self.strategy.guards.max_lots)
@@ -216,17 +216,17 @@ class Bridge:
             )
             for held, (change, take, stop) in zip((buy, sell), plans, strict=True)
         ]
-        self.memory.goals, self.memory.stage = goals, "trading"
+        self.state.goals, self.state.stage = goals, "trading"
         remarks = [f"Nothing opens: {objection}."] * bool(objection) + decision.notes
         remarks += ["Dry run: nothing is sent."] * self.dry_run
-        aim = f"{iso(self.memory.bar)}: long {goals[BUY].lots:g}, short {goals[SELL].lots:g}."
-        self.say(" ".join([aim, *remarks]))
+        aim = f"{iso(self.state.bar)}: long {goals[BUY].lots:g}, short {goals[SELL].lots:g}."
+        self.log(" ".join([aim, *remarks]))
 
     def _objection(self, decision: Decision) -> str:
         """Why nothing may open now, or ""."""
         if self._clock_error:
             return f"the broker's clock is not {self.clock}; pass its --timezone"
-        if self.now() > self.memory.deadline:
+        if self.now() > self.state.deadline:
             return "the bar is stale"
         if not self._spread_allows():
             return "the spread is too wide"
@@ -240,16 +240,16 @@ class Bridge:
             tick.bid > 0 and tick.ask - tick.bid <= (self.strategy.max_spread(symbol) + TINY) * symbol.point
         )
 
-    def _obey(self, halt: Halt) -> None:
+    def _apply_halt(self, halt: Halt) -> None:
         if halt == Halt.FLATTEN:
-            self._aim_for_flat("The model is halted: closing its positions.")
+            self._flatten("The model is halted: closing its positions.")
         elif halt:
-            self._rest("The model is halted: positions and stops are kept.")
+            self._stay_idle("The model is halted: positions and stops are kept.")
 
-    def _aim_for_flat(self, why: str) -> None:
-        self.memory.goals, self.memory.stage = [Goal(), Goal()], "trading"
-        self.say(why)
+    def _flatten(self, why: str) -> None:
+        self.state.goals, self.state.stage = [Goal(), Goal()], "trading"
+        self.log(why)
 
-    def _rest(self, why: str) -> None:
-        self.memory.stage = "idle"
-        self.say(why)
+    def _stay_idle(self, why: str) -> None:
+        self.state.stage = "idle"
+        self.log(why)

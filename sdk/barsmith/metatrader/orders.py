@@ -7,10 +7,10 @@ from enum import Enum, auto
 from typing import Any
 
 from barsmith.account.orders import BUY, SELL, TINY, net_lots
-from barsmith.metatrader.memory import Awaited, Memory
+from barsmith.metatrader.state import PendingFill, State
 from barsmith.metatrader.terminal import SIGNS, Terminal, furthest
 
-SETTLE_SECONDS, MOST_ORDERS_A_PASS, QUICK_RETRIES = 60, 200, 3
+SETTLE_SECONDS, MAX_ORDERS_PER_PASS, QUICK_RETRIES = 60, 200, 3
 HEDGE_PROHIBITED = 10046
 DEVIATION = 10  # points
 FILLS_OR_KILLS, FILLS_IN_PART = 1, 2  # the symbol's mask, for which the package has no names
@@ -38,10 +38,10 @@ OUTCOMES = (
 class Orders:
     terminal: Terminal
     magic: int
-    memory: Memory
+    state: State
     now: Callable[[], int]
     spread_allows: Callable[[], bool]
-    say: Callable[[str], None]
+    log: Callable[[str], None]
     hedge_refused: bool = False
 
     def netted(self) -> bool:
@@ -55,16 +55,16 @@ class Orders:
             for order in self.terminal.ask("orders_get", symbol=self.terminal.symbol)
         ):
             return False
-        if awaited := self.memory.awaited:
+        if awaited := self.state.awaited:
             if self.now() < awaited.until and abs(self._lots(awaited.side) - awaited.lots) > 1e-8:
                 return False
-            self.memory.awaited = None
+            self.state.awaited = None
         return True
 
     def reach_goals(self) -> bool:
         """False if something is left to try later."""
         retries = 0
-        for _ in range(MOST_ORDERS_A_PASS):
+        for _ in range(MAX_ORDERS_PER_PASS):
             if not self.settled():
                 break
             outcome = next(self._steps(), None)
@@ -79,7 +79,7 @@ class Orders:
         """Sends the most urgent order. Only the first item is taken, so each sees fresh positions."""
         for side in (BUY, SELL):
             yield from self._set_levels(side, only_missing_stops=True)
-        if self.memory.stage == "trading":
+        if self.state.stage == "trading":
             for side in (BUY, SELL):
                 yield from self._close_excess(side)
             for side in (BUY, SELL):
@@ -89,13 +89,13 @@ class Orders:
 
     def _close_excess(self, side: int) -> Iterator[OrderResult]:
         for oldest in self.terminal.positions(self.magic, side)[:1]:
-            excess = self._lots(side) - self.memory.goals[side].lots
+            excess = self._lots(side) - self.state.goals[side].lots
             if lots := oldest.volume if excess > oldest.volume - 1e-8 else self._tradable(excess):
                 yield self._deal(side, lots, oldest)
 
     def _set_levels(self, side: int, only_missing_stops: bool) -> Iterator[OrderResult]:
         """A position whose only stop is refused is closed."""
-        goal = self.memory.goals[side]
+        goal = self.state.goals[side]
         for position in self.terminal.positions(self.magic, side) if goal.lots else ():
             unprotected = goal.stop and not position.sl
             take = position.tp if only_missing_stops else goal.take
@@ -108,16 +108,16 @@ class Orders:
                 outcome, *_ = self._send(
                     request | {"tp": take, "sl": stop}, f"Set the levels of #{position.ticket}"
                 )
-                doomed = unprotected and outcome == OrderResult.REFUSED
-                yield self._deal(side, position.volume, position) if doomed else outcome
+                must_close = unprotected and outcome == OrderResult.REFUSED
+                yield self._deal(side, position.volume, position) if must_close else outcome
 
     def _open_shortfall(self, side: int) -> Iterator[OrderResult]:
-        goal = self.memory.goals[side]
+        goal = self.state.goals[side]
         lots = self._tradable(min(goal.to_open, goal.lots - self._lots(side)))
         if not lots or (self.netted() and self._lots(1 - side)):
             return
-        if self.now() > self.memory.deadline:
-            self.say(f"Gave up opening {lots:g} lots: the deadline has passed.")
+        if self.now() > self.state.deadline:
+            self.log(f"Gave up opening {lots:g} lots: the deadline has passed.")
         else:
             yield self._deal(side, lots) if self.spread_allows() else OrderResult.NOT_NOW
 
@@ -126,7 +126,7 @@ class Orders:
         mt5, tick, goal, held = (
             self.terminal.mt5,
             self.terminal.tick(),
-            self.memory.goals[side],
+            self.state.goals[side],
             self._lots(side),
         )
         buying, direction = (closing is None) == (side == BUY), -1 if closing else 1
@@ -163,24 +163,24 @@ class Orders:
 
     def _net_goals(self, side: int, refused: float) -> None:
         """The broker refused to open these lots against an opposite position: aim for the difference."""
-        self.hedge_refused, (buy, sell) = True, self.memory.goals
+        self.hedge_refused, (buy, sell) = True, self.state.goals
         if buy.lots and sell.lots:
-            self.memory.goals[side].to_open = refused
+            self.state.goals[side].to_open = refused
         buy.lots, sell.lots = (round(lots, 8) for lots in net_lots(buy.lots, sell.lots))
 
     def _await(self, side: int, lots: float, seconds: int = SETTLE_SECONDS) -> None:
-        self.memory.awaited = Awaited(side=side, lots=lots, until=self.now() + seconds)
-        self.memory.save()
+        self.state.awaited = PendingFill(side=side, lots=lots, until=self.now() + seconds)
+        self.state.save()
 
     def _send(self, request: dict[str, Any], what: str) -> tuple[OrderResult, int, float]:
         """The outcome, the broker's code, and the lots that it confirmed."""
         result = self.terminal.mt5.order_send(request | {"symbol": self.terminal.symbol, "magic": self.magic})
         if result is None:
-            self.say(f"{what}: no answer from the terminal ({self.terminal.mt5.last_error()[1]}).")
+            self.log(f"{what}: no answer from the terminal ({self.terminal.mt5.last_error()[1]}).")
             return OrderResult.UNKNOWN, 0, 0.0
         outcome = OUTCOMES.get(result.retcode, OrderResult.UNKNOWN)
         done = outcome == OrderResult.DONE
-        self.say(f"{what}: {'done' if done else f'the broker answered {result.retcode} {result.comment}'}.")
+        self.log(f"{what}: {'done' if done else f'the broker answered {result.retcode} {result.comment}'}.")
         return outcome, result.retcode, result.volume
 
     def _filling(self) -> int:

@@ -32,7 +32,7 @@ class DecisionSource(Protocol):
     def decide(self, question: Question) -> Decision: ...
 
 
-class Served:
+class ServerSource:
     version = None
 
     def __init__(self, reference: str, client: Client) -> None:
@@ -52,7 +52,7 @@ class Served:
         return self._client.decide_many([question])[0]
 
 
-class Local:
+class LocalSource:
     """It follows an alias. A bare name keeps its version, since a new one never goes live by itself."""
 
     def __init__(self, reference: str) -> None:

@@ -11,10 +11,10 @@ import pandas as pd
 from barsmith.core.errors import InputError
 from barsmith.market.clocks import clock
 from barsmith.market.timeframes import timeframe_seconds
-from barsmith.readers.assembling import AssembledBars, assemble
 from barsmith.readers.files import Name, file_tables
 from barsmith.readers.frames import frame_table
 from barsmith.readers.options import ReadOptions
+from barsmith.readers.pipeline import AssembledBars, assemble
 from barsmith.readers.result import is_ready, read_again, to_frame, was_read
 from barsmith.readers.rows import read_rows
 from barsmith.readers.table import Hints

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from barsmith.core.arrays import Array
 from barsmith.core.errors import InputError
 from barsmith.readers.names import (
     loose_role_of,
@@ -16,11 +17,11 @@ from barsmith.readers.names import (
     role_of,
 )
 from barsmith.readers.numbers import looks_numeric, magnitude
-from barsmith.readers.table import ACTIONS, PRICES, QUOTES, Floats, Hints, TableLayout
+from barsmith.readers.table import ACTIONS, OHLC, QUOTES, Hints, TableLayout
 from barsmith.readers.times import time_kind
 
 Samples = Sequence[Sequence[str]]
-CHOICES = ("time", "date", *PRICES, "volume", "spread", *QUOTES, "adj_close", "dividend", "split", "-")
+CHOICES = ("time", "date", *OHLC, "volume", "spread", *QUOTES, "adj_close", "dividend", "split", "-")
 ADVICE = "name the columns in order with --columns, as in time,open,high,low,close,volume"
 TIME_RANKS = {"stamp": 0, "epoch": 0, "date": 1, "serial": 2}
 OTHER_SIDES = {"mid_": "mid", "adj_": "adjusted", "ask_": "ask"}
@@ -43,7 +44,7 @@ def find_layout(source: str, names: Sequence[str], samples: Samples, hints: Hint
         layout.roles["hour"] = hour
     free = [index for index in range(len(samples)) if index not in (date, hour)]
     named = _by_name(source, {index: labels[index] for index in free})
-    if hints.columns or any(role.endswith((*PRICES, "bid", "last")) for role in named.keys() - {"adj_close"}):
+    if hints.columns or any(role.endswith((*OHLC, "bid", "last")) for role in named.keys() - {"adj_close"}):
         _choose(source, named, layout)
     else:
         events = {role: named[role] for role in ACTIONS if role in named}
@@ -128,10 +129,10 @@ def _hour_column(
 def _by_name(source: str, names: dict[int, str]) -> dict[str, int]:
     found: dict[str, int] = {}
     for meaning in (role_of, loose_role_of):
-        settled = {*found, *["close"] * ("last" in found)}
+        resolved = {*found, *["close"] * ("last" in found)}
         for index, name in names.items():
             role = meaning(name)
-            if role is None or role in settled or index in found.values():
+            if role is None or role in resolved or index in found.values():
                 continue
             if role in ("open", "close") and role in found:
                 twins = f"{names[found[role]]!r} and {name!r}"
@@ -145,15 +146,15 @@ def _choose(source: str, named: dict[str, int], layout: TableLayout) -> None:
     if "last" in named:
         named.setdefault("close" if "open" in named else "bid", named["last"])
     for side in ("", *OTHER_SIDES):
-        if all(side + role in named for role in PRICES):
+        if all(side + role in named for role in OHLC):
             extras = ["ticks", "volume", "spread", "symbol"]
             extras += [] if side else ["ask_open", "ask_close", *ACTIONS]
-            layout.roles |= {role: named[side + role] for role in PRICES}
+            layout.roles |= {role: named[side + role] for role in OHLC}
             layout.roles |= {role: named[role] for role in extras if role in named}
             layout.side = OTHER_SIDES.get(side)
             return
     if "bid" not in named or named.keys() & {"open", "high", "low"}:
-        missing = " or ".join(role for role in PRICES if role not in named)
+        missing = " or ".join(role for role in OHLC if role not in named)
         shown = ", ".join(name for name in layout.names[:12] if name) or "those given"
         raise InputError(f"{source} has no {missing} column among {shown}: if it has another name, {ADVICE}.")
     layout.roles |= {role: named[role] for role in (*QUOTES, "symbol") if role in named}
@@ -169,7 +170,7 @@ def _by_position(source: str, samples: dict[int, Sequence[str]], names: Sequence
 
     for first in sizes:
         if alike(first, 4, 1.5):
-            roles = dict(zip(PRICES, range(first, first + 4), strict=True))
+            roles = dict(zip(OHLC, range(first, first + 4), strict=True))
             after = first + 4 + alike(first, 5, 1.02)  # past an adjusted close or a mean price
             if _is_yahoos_order(first, samples, names):
                 return roles | {"adj_close": first + 4, "volume": first + 5}
@@ -198,14 +199,14 @@ def _could_be_volume(name: str, cells: Sequence[str]) -> bool:
     return not name or role_of(name) in ("volume", "ticks") or (whole and role_of(name) is None)
 
 
-def prove_order(source: str, values: dict[str, Floats]) -> dict[str, str]:
+def infer_order(source: str, values: dict[str, Array]) -> dict[str, str]:
     """For unnamed prices, oldest first: the role that each column really plays, by the role it was given.
 
     The high is the greatest of a row, the low the least, and an open follows on from the close before it.
     """
     if "bid" in values:
         return {"bid": "ask", "ask": "bid"} if np.nansum(values["bid"] - values["ask"]) > 0 else {}
-    prices = np.stack([values[role][:5000] for role in PRICES])
+    prices = np.stack([values[role][:5000] for role in OHLC])
     tops, bottoms = (prices == prices.max(0)).mean(1), (prices == prices.min(0)).mean(1)
     high = 1 if tops[1] == tops.max() else int(tops.argmax())
     low = 2 if bottoms[2] == bottoms.max() else int(bottoms.argmax())
@@ -216,4 +217,4 @@ def prove_order(source: str, values: dict[str, Floats]) -> dict[str, str]:
     backward = np.abs(prices[last, 1:] - prices[first, :-1]).sum()
     if prices.shape[1] > 10 and backward < 0.75 * onward:
         first, last = last, first
-    return {PRICES[index]: role for index, role in zip((first, high, low, last), PRICES, strict=True)}
+    return {OHLC[index]: role for index, role in zip((first, high, low, last), OHLC, strict=True)}

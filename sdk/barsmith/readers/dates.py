@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from barsmith.core.arrays import Mask
 from barsmith.core.errors import InputError
 from barsmith.market.clocks import Times
 from barsmith.market.timeframes import DAY
-from barsmith.readers.table import MICROS, Mask, Table
+from barsmith.readers.table import MICROS, Table
 
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 ORDERS = ("ymd", "dmy", "mdy")
@@ -27,7 +28,9 @@ def to_midnights(table: Table, packed: Times, order: str | None) -> tuple[Times,
     if order is not None and not (fits[order] == 0 and plain.all()):
         names = [order]
     else:
-        names = _steadiest_year({name: readings[name] for name in ORDERS if fits[name] == max(fits.values())})
+        names = _orders_with_slow_year(
+            {name: readings[name] for name in ORDERS if fits[name] == max(fits.values())}
+        )
     days, real = readings[names[0]]
     for other in names[1:]:
         if (differs := np.flatnonzero(real & (readings[other][0] != days))).size:
@@ -35,7 +38,7 @@ def to_midnights(table: Table, packed: Times, order: str | None) -> tuple[Times,
                 np.datetime64(int(readings[name][0][differs[0]]), "D") for name in (names[0], other)
             )
             problem = f"may be {first} or {second}: pass --date-order {names[0]} or --date-order {other}"
-            raise table.refusal(starts[differs[0]], "time", problem)
+            raise table.error_at(starts[differs[0]], "time", problem)
     lengths = np.diff(starts, append=len(packed))
     return (days * DAY * MICROS).repeat(lengths), real.repeat(lengths)
 
@@ -80,7 +83,7 @@ def _read(packed: Times, order: str) -> tuple[Times, Mask]:
     return np.where(real, start + day - 1, 0), real
 
 
-def _steadiest_year(readings: dict[str, tuple[Times, Mask]]) -> list[str]:
+def _orders_with_slow_year(readings: dict[str, tuple[Times, Mask]]) -> list[str]:
     """In 240801, 240802, 240805 the year is the field that stands still, not one that leaps with each row."""
     steps = {}
     for name, (days, real) in readings.items():

@@ -7,7 +7,7 @@ import pyarrow as pa
 from barsmith.core.errors import InputError
 from barsmith.readers.columns import find_layout
 from barsmith.readers.names import role_of
-from barsmith.readers.table import Hints, Table, scatter
+from barsmith.readers.table import Hints, Table, sample_rows
 
 SAMPLE_ROWS = 12
 
@@ -19,7 +19,7 @@ def frame_table(source: str, frame: pd.DataFrame, hints: Hints) -> Table:
     columns = [pd.Series(frame.index.get_level_values(level)) for level in levels]
     columns += [column for _, column in frame.items()]
     names = [_name(column.name) for column in columns]
-    picks = np.unique(np.r_[np.arange(min(SAMPLE_ROWS, len(frame))), scatter(len(frame), SAMPLE_ROWS)])
+    picks = np.unique(np.r_[np.arange(min(SAMPLE_ROWS, len(frame))), sample_rows(len(frame), SAMPLE_ROWS)])
     samples = [[_cell(value) for value in column.array[picks]] for column in columns]
     layout = find_layout(source, names, samples, hints)
     cells = {role: _arrow(columns[index]) for role, index in layout.roles.items()}

@@ -10,7 +10,7 @@ from barsmith.core.formatting import counted
 from barsmith.market.clocks import clock
 from barsmith.market.timeframes import HOUR, timeframe_name
 from barsmith.market.weeks import Weeks
-from barsmith.readers.adjusting import Basis
+from barsmith.readers.adjustments import Basis
 from barsmith.readers.rebasing import rebase
 from barsmith.readers.repairs import usual_step
 from barsmith.readers.rows import ParsedRows

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from barsmith.core.arrays import Array
 from barsmith.core.errors import InputError
 from barsmith.market.bars import Bars
 from barsmith.market.clocks import iso
@@ -87,7 +87,7 @@ def _symbol(terms: Terms, source: str, expected: Symbol | None) -> Symbol:
     return symbol
 
 
-def _checked_digits(symbol: Symbol, prices: NDArray[np.float64]) -> int:
+def _checked_digits(symbol: Symbol, prices: Array) -> int:
     """The bars' digits, unless they cannot be this symbol's. Feeds differ by one, and some do not round."""
     sample = prices.ravel()[-4000:]
     exact = (

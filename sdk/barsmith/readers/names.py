@@ -5,7 +5,7 @@ import unicodedata
 from functools import lru_cache
 from itertools import pairwise
 
-from barsmith.readers.table import PRICES
+from barsmith.readers.table import OHLC
 
 SPELLINGS = {
     "open": "o open opening first apertura abertura ouv ouverture eroffnung eroffn erster otwarcie acilis "
@@ -39,7 +39,7 @@ SPELLINGS = {
 ROLES = {
     unicodedata.normalize("NFKD", word): role for role, words in SPELLINGS.items() for word in words.split()
 }
-BAR_ROLES = {*PRICES, "volume", "spread"}
+BAR_ROLES = {*OHLC, "volume", "spread"}
 FILLERS = {"price", "px", "bar", "candle", "value", "rate"}
 SIDES = {"bid": "", "b": "", "mid": "mid_", "ask": "ask_", "a": "ask_", "adj": "adj_", "adjusted": "adj_"}
 TIME = re.compile(
@@ -61,7 +61,7 @@ def role_of(name: str) -> str | None:
     for side, prefix in SIDES.items():
         if len(side) > 1 or side in words:
             for rest in (joined.removeprefix(side), joined.removesuffix(side)):
-                if ROLES.get(rest) in PRICES:
+                if ROLES.get(rest) in OHLC:
                     return prefix + ROLES[rest]
     return None
 

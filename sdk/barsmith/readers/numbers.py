@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from barsmith.readers.table import PRICES, QUOTES, Floats, Mask, Table, scatter
+from barsmith.core.arrays import Array, Mask
+from barsmith.readers.table import OHLC, QUOTES, Table, sample_rows
 
 NULLS = ["", "-", "null", "NULL", "Null", "None", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A", "<NA>"]
 # An apostrophe is dropped only where it groups thousands: a bond's 110'16 is 110.5.
@@ -20,7 +21,7 @@ GRAMMARS = {
     for mark, point, group in (("point", ".", ","), ("comma", ",", "."))
 }
 NUMERIC = re.compile("|".join(GRAMMARS.values()), re.ASCII)
-VOTERS = 2000
+SAMPLE_SIZE = 2000
 
 
 def looks_numeric(cell: str) -> bool:
@@ -38,11 +39,11 @@ def magnitude(cells: Sequence[str]) -> float:
 
 def decimal_mark(table: Table) -> str:
     """`point` or `comma`, by the prices that can be read in one way only."""
-    texts = {role: cells for role, cells in table.cells.items() if role in (*PRICES, *QUOTES)}
+    texts = {role: cells for role, cells in table.cells.items() if role in (*OHLC, *QUOTES)}
     texts = {role: cells for role, cells in texts.items() if pa.types.is_string(cells.type)}
     if not texts:
         return "point"
-    picks = scatter(len(table.cells["time"]), VOTERS)
+    picks = sample_rows(len(table.cells["time"]), SAMPLE_SIZE)
     cells = _bare(pa.concat_arrays([column.take(picks).combine_chunks() for column in texts.values()]))
     if shown := shown_mark(cells):
         return shown
@@ -58,7 +59,7 @@ def decimal_mark(table: Table) -> str:
         return "comma"
     column, pick = divmod(unclear[0], len(picks))
     problem = "may have a decimal comma or a thousands comma: pass --decimal comma or --decimal point"
-    raise table.refusal(picks[pick], list(texts)[column], problem)
+    raise table.error_at(picks[pick], list(texts)[column], problem)
 
 
 def shown_mark(cells: pa.ChunkedArray) -> str | None:
@@ -70,7 +71,7 @@ def shown_mark(cells: pa.ChunkedArray) -> str | None:
     return "point" if point.sum() >= comma.sum() else "comma"
 
 
-def to_floats(cells: pa.ChunkedArray, decimal: str) -> tuple[Floats, Mask | None]:
+def to_floats(cells: pa.ChunkedArray, decimal: str) -> tuple[Array, Mask | None]:
     """The numbers, NaN where there is none, and which cells hold something else than a number or nothing."""
     if pa.types.is_temporal(cells.type):
         return np.full(len(cells), np.nan), np.ones(len(cells), bool)
@@ -95,7 +96,7 @@ def to_floats(cells: pa.ChunkedArray, decimal: str) -> tuple[Floats, Mask | None
     return cells.cast(pa.float64()).to_numpy(), unreadable
 
 
-def to_ratios(cells: pa.ChunkedArray, decimal: str) -> tuple[Floats, Mask | None]:
+def to_ratios(cells: pa.ChunkedArray, decimal: str) -> tuple[Array, Mask | None]:
     """Numbers that may be written as 3:2 or 3/2."""
     if not pa.types.is_string(cells.type):
         return to_floats(cells, decimal)
@@ -106,9 +107,9 @@ def to_ratios(cells: pa.ChunkedArray, decimal: str) -> tuple[Floats, Mask | None
     return above / np.where(below > 0, below, 1), unreadable
 
 
-def point_size(prices: Floats) -> float:
+def point_size(prices: Array) -> float:
     """The last decimal place that the prices use."""
-    prices = prices[scatter(len(prices), VOTERS)]
+    prices = prices[sample_rows(len(prices), SAMPLE_SIZE)]
     exact = (digits for digits in range(8) if np.allclose(prices.round(digits), prices, rtol=1e-7, atol=0))
     return 10.0 ** -next(exact, 8)
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from barsmith.market.clocks import iso
 from barsmith.market.timeframes import DAY
-from barsmith.readers.adjusting import Basis, overnight_noise, rescale
+from barsmith.readers.adjustments import Basis, overnight_noise, rescale
 from barsmith.readers.repairs import usual_step
 from barsmith.readers.rows import ParsedRows
-from barsmith.readers.table import PRICES
+from barsmith.readers.table import OHLC
 
 COMPARED_BARS = 9
 WIDEST_GAP = np.log(1.4)
@@ -26,11 +26,11 @@ def rebase(parts: Sequence[ParsedRows], bases: Sequence[Basis]) -> None:
     later, its_basis = files[0]
     splits = dividends = 1.0
     for (part, basis), (_, previous) in zip(files[1:], files, strict=False):
-        splits, dividends = splits * previous.hidden_splits, dividends * previous.hidden_dividends
+        splits, dividends = splits * previous.applied_splits, dividends * previous.applied_dividends
         if part.micros[-1] >= later.micros[0]:
             _match_overlap(part, later, listed)
         elif listed:
-            _bridge(part, later, _likely_step(basis, its_basis), splits, dividends)
+            _match_across_gap(part, later, _likely_step(basis, its_basis), splits, dividends)
         if (factor := part.values["scale"][-1]) != 1:
             part.notes.append(f"Multiplied the prices by {factor:.4g}, to match the later files' adjustment.")
         if part.micros[0] < later.micros[0]:
@@ -43,11 +43,11 @@ def _match_overlap(part: ParsedRows, later: ParsedRows, listed: bool) -> None:
     if not ours.size:
         return
     first = slice(COMPARED_BARS)
-    logs = np.log([later.values[role][theirs[first]] / part.values[role][ours[first]] for role in PRICES])
+    logs = np.log([later.values[role][theirs[first]] / part.values[role][ours[first]] for role in OHLC])
     shift = np.median(logs[0])
-    scatter = np.median(np.abs(logs - shift))
-    alike = listed and (scatter < 2e-3 or len(ours) == 1)  # a single bar may have been saved unfinished
-    if not alike and abs(shift) < max(5e-4, 10 * scatter):
+    deviation = np.median(np.abs(logs - shift))
+    alike = listed and (deviation < 2e-3 or len(ours) == 1)  # a single bar may have been saved unfinished
+    if not alike and abs(shift) < max(5e-4, 10 * deviation):
         return
     volumes = np.median(later.values["volume"][theirs]), np.median(part.values["volume"][ours])
     was_split = abs(shift) > 0.1 and min(volumes) > 0 and np.log(volumes[1] / volumes[0]) / shift > 0.5
@@ -64,7 +64,9 @@ def _likely_step(earlier: Basis, later: Basis) -> float:
     return later.first_step
 
 
-def _bridge(part: ParsedRows, later: ParsedRows, step: float, splits: float, dividends: float) -> None:
+def _match_across_gap(
+    part: ParsedRows, later: ParsedRows, step: float, splits: float, dividends: float
+) -> None:
     """With no bar in common, only the gap can show whether an older download lacks the later events."""
     scale, noise = later.values["scale"][0], overnight_noise(later)
     gap = np.log(later.values["open"][0] / scale / part.values["close"][-1])

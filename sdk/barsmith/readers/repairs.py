@@ -8,7 +8,7 @@ from barsmith.market.clocks import Times, iso
 from barsmith.market.timeframes import DAY, HOUR, UNITS, timeframe_name
 from barsmith.readers.columns import ADVICE
 from barsmith.readers.rows import ParsedRows
-from barsmith.readers.table import MICROS, PRICES, scatter
+from barsmith.readers.table import MICROS, OHLC, sample_rows
 
 LONG_RUN = 100
 
@@ -18,7 +18,7 @@ def drop_duplicates(rows: ParsedRows) -> int:
     repeats = np.flatnonzero(rows.micros[1:] == rows.micros[:-1])
     if not repeats.size:
         return 0
-    differ = np.any([rows.values[role][repeats] != rows.values[role][repeats + 1] for role in PRICES], axis=0)
+    differ = np.any([rows.values[role][repeats] != rows.values[role][repeats + 1] for role in OHLC], axis=0)
     opens = rows.values["open"]
     unrelated = np.abs(np.log(opens[repeats] / opens[repeats + 1])) > 0.1
     clashes = repeats[differ]
@@ -51,16 +51,16 @@ def drop_coarse_start(rows: ParsedRows) -> int:
 
 
 def widen_ranges(rows: ParsedRows) -> int:
-    opens, highs, lows, closes = (rows.values[role] for role in PRICES)
+    opens, highs, lows, closes = (rows.values[role] for role in OHLC)
     outside = np.flatnonzero((opens > highs) | (closes > highs) | (opens < lows) | (closes < lows))
     if not outside.size:
         return 0
     if len(outside) > max(3, len(opens) / 2):
         raise InputError(f"In {rows.source} most bars open or close outside their high and low: {ADVICE}.")
-    prices = np.stack([rows.values[role][outside] for role in PRICES])
+    prices = np.stack([rows.values[role][outside] for role in OHLC])
     if (wild := (prices.max(0) > 2 * highs[outside]) | (prices.min(0) < lows[outside] / 2)).any():
         row = outside[wild.argmax()]
-        shown = ", ".join(f"{role} {rows.values[role][row]:g}" for role in PRICES)
+        shown = ", ".join(f"{role} {rows.values[role][row]:g}" for role in OHLC)
         raise InputError(f"{rows.source} has a mistyped price in the bar of {_time(rows, row)}: {shown}.")
     for role, edge in (("high", prices.max(0)), ("low", prices.min(0))):
         rows.values[role] = rows.values[role].copy()
@@ -81,30 +81,30 @@ def move_to_openings(rows: ParsedRows, bar: int) -> None:
     rows.notes.append("Moved each bar's time from its close to its open.")
 
 
-def note_leaps(rows: ParsedRows) -> None:
+def note_jumps(rows: ParsedRows) -> None:
     """Real in a crash or a new coin, so left as they are."""
     highs, lows = rows.values["high"], rows.values["low"]
     doubled = lows * 1.9
-    leaps = highs > doubled
-    leaps[1:] |= (highs[1:] > doubled[:-1]) | (highs[:-1] > doubled[1:])
-    if count := int(np.count_nonzero(leaps)):
+    jumps = highs > doubled
+    jumps[1:] |= (highs[1:] > doubled[:-1]) | (highs[:-1] > doubled[1:])
+    if count := int(np.count_nonzero(jumps)):
         rows.notes.append(
             f"The price about doubles or halves in {counted(count, 'bar')}, the first at "
-            f"{_time(rows, int(leaps.argmax()))}: check for a split, a mistyped price or another symbol."
+            f"{_time(rows, int(jumps.argmax()))}: check for a split, a mistyped price or another symbol."
         )
         if not rows.lists_actions:
-            _doubt_splits(rows, np.flatnonzero(leaps[1:]) + 1)
+            _doubt_splits(rows, np.flatnonzero(jumps[1:]) + 1)
 
 
-def _doubt_splits(rows: ParsedRows, leaps: Times) -> None:
+def _doubt_splits(rows: ParsedRows, jumps: Times) -> None:
     """A split is a lasting leap between two days, by a whole factor."""
     opens, closes, days = rows.values["open"], rows.values["close"], rows.seconds // DAY
-    gaps = opens[leaps] / closes[leaps - 1]
+    gaps = opens[jumps] / closes[jumps - 1]
     factors = np.maximum(gaps, 1 / gaps)
     whole = (factors > 1.5) & (np.abs(factors / factors.round() - 1) < 0.05)
-    around = closes[(leaps + 1).clip(max=len(closes) - 1)] / closes[(leaps - 2).clip(0)]
+    around = closes[(jumps + 1).clip(max=len(closes) - 1)] / closes[(jumps - 2).clip(0)]
     lasting = np.abs(np.log(around / gaps)) < 0.35
-    if (splits := leaps[whole & lasting & (days[leaps] != days[leaps - 1])]).size:
+    if (splits := jumps[whole & lasting & (days[jumps] != days[jumps - 1])]).size:
         rows.doubts.append(
             f"{rows.source} seems to hold a split at {_time(rows, splits[-1])}: use a file with an adjusted "
             "close or a column of splits, or cut the file there."
@@ -113,7 +113,7 @@ def _doubt_splits(rows: ParsedRows, leaps: Times) -> None:
 
 def usual_step(times: Times) -> int:
     """The length of a bar: the shortest step that is about as common as any."""
-    picks = scatter(len(times) - 1, 20_000)
+    picks = sample_rows(len(times) - 1, 20_000)
     steps = times[picks + 1] - times[picks]
     steps = np.where((steps >= 28 * DAY) & (steps <= 33 * DAY), UNITS["MN"], steps)
     lengths, counts = np.unique(steps, return_counts=True)

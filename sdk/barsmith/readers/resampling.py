@@ -6,10 +6,10 @@ from barsmith.core.errors import InputError
 from barsmith.market.clocks import Times, iso
 from barsmith.market.timeframes import DAY, UNITS, WEEK, timeframe_name
 from barsmith.readers.rows import ParsedRows
-from barsmith.readers.table import MICROS, PRICES
+from barsmith.readers.table import MICROS, OHLC
 
 SUNDAY = 3 * DAY
-FOLDS = {"high": np.maximum, "low": np.minimum, "volume": np.add, "spread": np.minimum}
+AGGREGATIONS = {"high": np.maximum, "low": np.minimum, "volume": np.add, "spread": np.minimum}
 
 
 def resample(rows: ParsedRows, bar: int, length: int) -> None:
@@ -22,11 +22,11 @@ def resample(rows: ParsedRows, bar: int, length: int) -> None:
     starts = np.flatnonzero(np.r_[True, opens[1:] != opens[:-1]])
     values = rows.values
     if rows.ticks:
-        values = dict.fromkeys(PRICES, values["bid"]) | {
+        values = dict.fromkeys(OHLC, values["bid"]) | {
             "volume": np.ones(len(times)),
             "spread": values["spread"],
         }
-    built = {role: fold.reduceat(values[role], starts) for role, fold in FOLDS.items()}
+    built = {role: aggregate.reduceat(values[role], starts) for role, aggregate in AGGREGATIONS.items()}
     built |= {"open": values["open"][starts], "close": values["close"][np.r_[starts[1:], len(times)] - 1]}
     rows.micros, rows.values = opens[starts] * MICROS, {role: built[role] for role in values}
     rows.notes.append(f"Built {name} bars from {present}.")

@@ -9,19 +9,19 @@ from barsmith.core.errors import InputError
 from barsmith.market.clocks import Clock, clock, iso
 from barsmith.market.timeframes import timeframe_name, timeframe_seconds
 from barsmith.market.weeks import Weeks
-from barsmith.readers.assembling import AssembledBars, assemble
 from barsmith.readers.frames import frame_table
+from barsmith.readers.pipeline import AssembledBars, assemble
 from barsmith.readers.repairs import usual_step
 from barsmith.readers.rows import read_rows
-from barsmith.readers.table import PRICES, Hints
+from barsmith.readers.table import OHLC, Hints
 from barsmith.readers.zones import is_ruled_out
 
-COLUMNS = [*PRICES, "volume", "spread"]
+COLUMNS = [*OHLC, "volume", "spread"]
 ABOUT_THE_CLOCK = "The clock"
 
 
-def to_frame(history: AssembledBars) -> pd.DataFrame:
-    rows = history.rows
+def to_frame(assembled: AssembledBars) -> pd.DataFrame:
+    rows = assembled.rows
     if rows.ticks:
         raise InputError(f"{rows.source} holds ticks: choose the bars to build, as in --timeframe M5.")
     index = pd.DatetimeIndex(rows.seconds.view("datetime64[s]"), name="time", copy=False)
@@ -30,11 +30,11 @@ def to_frame(history: AssembledBars) -> pd.DataFrame:
         {name: np.require(rows.values[name], requirements="W") for name in COLUMNS}, index, copy=False
     )
     bars.attrs = {
-        "clock": history.clock.name if history.clock else None,
-        "clock_from": history.clock_from,
-        "timeframe": timeframe_name(history.bar),
+        "clock": assembled.clock.name if assembled.clock else None,
+        "clock_from": assembled.clock_from,
+        "timeframe": timeframe_name(assembled.bar),
         "source": rows.source,
-        "adjusted_until": None if history.adjusted_until is None else iso(history.adjusted_until),
+        "adjusted_until": None if assembled.adjusted_until is None else iso(assembled.adjusted_until),
         "notes": rows.notes,
         "doubts": rows.doubts,
     }
@@ -80,12 +80,12 @@ def read_again(bars: pd.DataFrame, given: Clock | None, length: int | None) -> A
     stated = known.get("clock_from") == "stated"
     rows.zone = known["clock"] if stated else None
     inherited = clock(known["clock"]) if known["clock"] and not (given or stated) else None
-    history = assemble([rows], given or inherited, length)
+    assembled = assemble([rows], given or inherited, length)
     if inherited:
-        history.clock_from = known.get("clock_from")
+        assembled.clock_from = known.get("clock_from")
     if until := known.get("adjusted_until"):
-        history.adjusted_until = int(pd.Timestamp(until).timestamp())
+        assembled.adjusted_until = int(pd.Timestamp(until).timestamp())
     for lines, earlier in ((rows.notes, known["notes"]), (rows.doubts, known.get("doubts", ()))):
         kept = [line for line in earlier if not (given and line.startswith(ABOUT_THE_CLOCK))]
         lines[:] = dict.fromkeys(kept + lines)
-    return history
+    return assembled

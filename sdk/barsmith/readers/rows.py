@@ -8,17 +8,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from barsmith.core.arrays import Array, Mask
 from barsmith.core.errors import InputError
 from barsmith.core.formatting import counted
 from barsmith.market.clocks import Times
-from barsmith.readers.columns import ADVICE, prove_order
+from barsmith.readers.columns import ADVICE, infer_order
 from barsmith.readers.dates import check_swaps
-from barsmith.readers.numbers import VOTERS, decimal_mark, point_size, to_floats, to_ratios
-from barsmith.readers.table import ACTIONS, MICROS, PRICES, QUOTES, Floats, Hints, Mask, Table, scatter
-from barsmith.readers.times import NO_OFFSET, Stamps, read_times
+from barsmith.readers.numbers import SAMPLE_SIZE, decimal_mark, point_size, to_floats, to_ratios
+from barsmith.readers.table import ACTIONS, MICROS, OHLC, QUOTES, Hints, Table, sample_rows
+from barsmith.readers.times import NO_OFFSET, Timestamps, read_times
 
 YAHOO = re.compile(r"(?i)dividends|stock.?splits")
-Cells = dict[str, tuple[Floats, Mask | None]]
+Cells = dict[str, tuple[Array, Mask | None]]
 """For each role, its numbers and which of its cells could not be read."""
 
 
@@ -28,7 +29,7 @@ class ParsedRows:
 
     source: str
     micros: Times
-    values: dict[str, Floats]
+    values: dict[str, Array]
     offsets: Times | None = None
     zone: str | None = None
     """The clock that the source names."""
@@ -104,22 +105,22 @@ def read_rows(table: Table, hints: Hints) -> ParsedRows:
         rows.notes.append(f"The {table.layout.side} prices stand in for bids, which the source lacks.")
     written = rows.micros
     if rows.sort():
-        check_swaps(table.source, written[scatter(len(written), VOTERS)])
+        check_swaps(table.source, written[sample_rows(len(written), SAMPLE_SIZE)])
         rows.notes.append("Sorted the rows, oldest first.")
     if table.layout.unnamed_prices:
-        really = prove_order(table.source, rows.values)
-        rows.values = {really.get(role, role): column for role, column in rows.values.items()}
-        found = ", ".join(f"{really.get(role, role)} {table.layout.roles[role] + 1}" for role in values)
+        actual = infer_order(table.source, rows.values)
+        rows.values = {actual.get(role, role): column for role, column in rows.values.items()}
+        found = ", ".join(f"{actual.get(role, role)} {table.layout.roles[role] + 1}" for role in values)
         rows.notes.append(f"The columns were recognised by their values: {found}.")
     (_finish_ticks if rows.ticks else _finish_bars)(rows)
     return rows
 
 
-def _rows_in_use(table: Table, stamps: Stamps, read: Cells) -> Mask:
+def _rows_in_use(table: Table, stamps: Timestamps, read: Cells) -> Mask:
     """Not the empty and null rows, repeated headers, or a closing row of totals."""
     used = np.zeros(len(stamps.micros), bool)
     for role, (numbers, unreadable) in read.items():
-        if role in (*PRICES, *QUOTES) and not used.all():
+        if role in (*OHLC, *QUOTES) and not used.all():
             used |= ~np.isnan(numbers)
             if unreadable is not None:
                 used |= unreadable & stamps.readable
@@ -134,24 +135,24 @@ def _rows_in_use(table: Table, stamps: Stamps, read: Cells) -> Mask:
     return used
 
 
-def _check_times(table: Table, stamps: Stamps, used: Mask, date_order: str | None) -> None:
+def _check_times(table: Table, stamps: Timestamps, used: Mask, date_order: str | None) -> None:
     if (bad := used & ~stamps.readable).any():
         row = int(bad.argmax())
         hour = f" with the time {table.cells['hour'][row].as_py()!r}" if "hour" in table.cells else ""
         order = f"in the order {date_order}" if date_order else "like the others"
-        raise table.refusal(row, "time", f"{hour} is not a date and time {order}".lstrip())
+        raise table.error_at(row, "time", f"{hour} is not a date and time {order}".lstrip())
     if stamps.offsets is not None and (bad := used & (stamps.offsets == NO_OFFSET)).any():
-        raise table.refusal(int(bad.argmax()), "time", "has no UTC offset, though other rows have one")
+        raise table.error_at(int(bad.argmax()), "time", "has no UTC offset, though other rows have one")
 
 
 def _check_numbers(table: Table, read: Cells, used: Mask) -> None:
     faults = []
     for role, (numbers, unreadable) in read.items():
-        least = np.finfo(float).tiny if role in PRICES else 0
+        least = np.finfo(float).tiny if role in OHLC else 0
         if unreadable is None and least <= numbers.min() and numbers.max() < np.inf:
             continue
         # A tick leaves out the quote that did not change, and any row may leave out its volume or spread.
-        bad = ~(numbers > 0) if role in PRICES else numbers < 0
+        bad = ~(numbers > 0) if role in OHLC else numbers < 0
         if role == "volume":
             bad &= numbers != -1  # some brokers' way to say that there is none
         bad |= np.isinf(numbers)
@@ -161,8 +162,8 @@ def _check_numbers(table: Table, read: Cells, used: Mask) -> None:
             faults.append((int(bad.argmax()), role))
     if faults:
         row, role = min(faults, key=lambda fault: fault[0])
-        wanted = "a price above zero" if role in (*PRICES, *QUOTES) else "a number of zero or more"
-        raise table.refusal(row, role, f"is not {wanted}")
+        wanted = "a price above zero" if role in (*OHLC, *QUOTES) else "a number of zero or more"
+        raise table.error_at(row, role, f"is not {wanted}")
 
 
 def _check_symbol(table: Table, used: Mask) -> None:
@@ -185,12 +186,12 @@ def _finish_bars(rows: ParsedRows) -> None:
     spread = _zero_if_absent(values["spread"]) if "spread" in values else None
     if spread is not None and 0 < spread.max() < min(1, 0.01 * values["close"][0]):
         spread = _in_points(rows, spread, values["close"])  # written as a price
-    elif spread is not None and (spread[:VOTERS] % 1).any():
+    elif spread is not None and (spread[:SAMPLE_SIZE] % 1).any():
         rows.notes.append("The spreads are taken as points: if they are pips or prices, pass --spread.")
     gaps = [values[f"ask_{role}"] - values[role] for role in ("open", "close") if f"ask_{role}" in values]
     if spread is None and gaps:
         spread = _in_points(rows, np.fmin.reduce(gaps), values["close"])
-    rows.values = {role: values[role] for role in (*PRICES, *ACTIONS) if role in values}
+    rows.values = {role: values[role] for role in (*OHLC, *ACTIONS) if role in values}
     for role, column in (("volume", volume), ("spread", spread)):
         rows.values[role] = np.zeros(len(rows.micros)) if column is None else column
 
@@ -210,11 +211,11 @@ def _finish_ticks(rows: ParsedRows) -> None:
     }
 
 
-def _zero_if_absent(column: Floats) -> Floats:
+def _zero_if_absent(column: Array) -> Array:
     return column if column.min() >= 0 else np.fmax(column, 0)
 
 
-def _in_points(rows: ParsedRows, spread: Floats, prices: Floats) -> Floats:
+def _in_points(rows: ParsedRows, spread: Array, prices: Array) -> Array:
     point = point_size(prices)
     rows.notes.append(
         f"Spreads were converted to points of {np.format_float_positional(point, 8, trim='-')}."

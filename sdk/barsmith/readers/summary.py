@@ -6,38 +6,38 @@ import numpy as np
 
 from barsmith.market.clocks import Times, iso
 from barsmith.market.timeframes import DAY, timeframe_name
-from barsmith.readers.assembling import AssembledBars
+from barsmith.readers.pipeline import AssembledBars
 
 FRIDAY, SATURDAY, MONDAY = 1, 2, 4  # days after a Thursday, on which 1970 began
 LISTED_GAPS = 5
 
 
-def summarise(history: AssembledBars) -> dict[str, Any]:
-    rows = history.rows
+def summarise(assembled: AssembledBars) -> dict[str, Any]:
+    rows = assembled.rows
     opens, closes = (rows.values["bid" if rows.ticks else role] for role in ("open", "close"))
     first, last = (np.datetime64(int(micros), "us").item().isoformat() for micros in rows.micros[[0, -1]])
     times = rows.seconds
-    gaps = np.array([], int) if rows.ticks else find_gaps(times, history.bar)
+    gaps = np.array([], int) if rows.ticks else find_gaps(times, assembled.bar)
     longest = gaps[(times[gaps] - times[gaps + 1]).argsort(kind="stable")[:LISTED_GAPS]]
-    adjusted = history.adjusted_until
+    adjusted = assembled.adjusted_until
     return {
         "source": rows.source,
         "kind": "ticks" if rows.ticks else "bars",
         "bars": len(times),
         "first_time": first,
         "last_time": last,
-        "first_open": float(opens[0]) if history.first_open is None else history.first_open,
+        "first_open": float(opens[0]) if assembled.first_open is None else assembled.first_open,
         "last_close": float(closes[-1]),
-        "timeframe": None if rows.ticks else timeframe_name(history.bar),
-        "clock": history.clock and history.clock.name,
-        "clock_from": history.clock_from,
+        "timeframe": None if rows.ticks else timeframe_name(assembled.bar),
+        "clock": assembled.clock and assembled.clock.name,
+        "clock_from": assembled.clock_from,
         "has_volume": not rows.ticks and bool(rows.values["volume"].any()),
         "median_spread": float(np.median(rows.values["spread"])) if rows.values["spread"].any() else None,
         "gaps": len(gaps),
         "longest_gaps": [{"after": iso(times[gap]), "before": iso(times[gap + 1])} for gap in longest],
-        "duplicates": history.duplicates,
-        "ohlc_violations": history.ohlc_violations,
-        "coarse_bars": history.coarse_bars,
+        "duplicates": assembled.duplicates,
+        "ohlc_violations": assembled.ohlc_violations,
+        "coarse_bars": assembled.coarse_bars,
         "skipped_rows": rows.skipped,
         "adjusted_until": None if adjusted is None else iso(adjusted),
         "notes": rows.notes,

@@ -9,10 +9,8 @@ from numpy.typing import NDArray
 
 from barsmith.core.errors import InputError
 
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
 MICROS = 10**6
-PRICES = ("open", "high", "low", "close")
+OHLC = ("open", "high", "low", "close")
 QUOTES = ("bid", "ask")
 ACTIONS = ("adj_close", "dividend", "gains", "split")
 
@@ -56,14 +54,14 @@ class Table:
     """How many stood among the rows and are not in `cells`."""
     first_blank: int = 0
 
-    def refusal(self, row: int, role: str, problem: str) -> InputError:
+    def error_at(self, row: int, role: str, problem: str) -> InputError:
         cell = self.cells[role][int(row)].as_py()
         shown = "NaN or an empty cell" if cell in (None, "") else repr(str(cell)[:40])
         where = f"{self.place(int(row))}, column {self.layout.name(role)}"
         return InputError(f"{self.source}, {where}: {shown} {problem}.")
 
 
-def scatter(count: int, wanted: int) -> NDArray[np.int64]:
+def sample_rows(count: int, wanted: int) -> NDArray[np.int64]:
     """About `wanted` rows from all over, by the golden ratio, which falls in step with no day or week."""
     if count <= wanted:
         return np.arange(count)

@@ -25,11 +25,11 @@ from barsmith.readers.head import (
 )
 from barsmith.readers.lines import Lines, count_lines, without_blanks
 from barsmith.readers.numbers import NULLS
-from barsmith.readers.table import PRICES, QUOTES, Hints, Table, TableLayout, scatter
+from barsmith.readers.table import OHLC, QUOTES, Hints, Table, TableLayout, sample_rows
 from barsmith.readers.times import time_kind
 
 BLOCK_BYTES = 2**21
-MOST_OTHER_LINES = 100_000
+MAX_OTHER_LINES = 100_000
 DIGIT = re.compile(r"\d")
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp1250", "cp874"]
 ENCODINGS += ["cp932", "gb18030", "cp949", "latin_1"]
@@ -51,14 +51,14 @@ def text_table(source: str, data: bytes, hints: Hints) -> Table:
     data = _utf8(source, data)
     with suppress(pa.ArrowInvalid):
         lines = without_blanks(data) if _has_many_blanks(data) else Lines(data)
-        return _Text.of(source, lines, hints).tidy(hints.decimal)
-    return _Text.of(source, without_blanks(data), hints).untidy()
+        return _Text.of(source, lines, hints).read_fast(hints.decimal)
+    return _Text.of(source, without_blanks(data), hints).read_tolerant()
 
 
 def _has_many_blanks(data: bytes) -> bool:
     """By samples, as a search of all the text would slow every file. A few blank lines do no harm."""
     pieces = np.frombuffer(data, np.uint8, len(data) // 32 * 32).reshape(-1, 32)
-    sample = pieces[scatter(len(pieces), 1000)]
+    sample = pieces[sample_rows(len(pieces), 1000)]
     ends = np.isin(sample, list(b"\r\n"))
     in_a_run = ends.any(1) & ~np.isin(sample, list(b"123456789")).any(1)
     head = without_blanks(data[:HEAD_BYTES])
@@ -109,7 +109,7 @@ class _Text:
         layout = find_layout(source, head.header, head.samples, hints)
         return cls(source, replace(lines, data=data), head, layout)
 
-    def tidy(self, decimal: str | None) -> Table:
+    def read_fast(self, decimal: str | None) -> Table:
         """The fast way, on all cores, for even rows of plain numbers."""
         samples = {role: self.head.samples[index] for role, index in self.layout.roles.items()}
         types = {
@@ -119,7 +119,7 @@ class _Text:
             types["time"] = pa.float64()
         elif all(map(ISO_TIME.fullmatch, samples["time"])):
             types["time"] = pa.timestamp("us")
-        prices = (cell for role in (*PRICES, *QUOTES) for cell in samples.get(role, ()))
+        prices = (cell for role in (*OHLC, *QUOTES) for cell in samples.get(role, ()))
         comma = decimal == "comma" if decimal else any(map(DECIMAL_COMMA.fullmatch, prices))
         cells = self._read(
             pa.py_buffer(self.lines.data)[self.head.first_byte :], types, "," if comma else "."
@@ -127,7 +127,7 @@ class _Text:
         self._check_quotes(len(cells["time"]))
         return self._table(cells)
 
-    def untidy(self) -> Table:
+    def read_tolerant(self) -> Table:
         """Every cell as text. ParsedRows of another length are mended, passed over or refused."""
         uneven: dict[int, str] = {}
         short = 0
@@ -136,22 +136,22 @@ class _Text:
             nonlocal short
             uneven[row.number - 1] = row.text
             short += row.actual_columns < self.head.filled or not DIGIT.search(row.text)
-            return "skip" if short <= MOST_OTHER_LINES else "error"
+            return "skip" if short <= MAX_OTHER_LINES else "error"
 
         text = pa.py_buffer(self.lines.data[self.head.first_byte :].decode(errors="replace").encode())
         try:
             cells = self._read(text, dict.fromkeys(self.layout.roles, pa.string()), ".", set_aside)
         except pa.ArrowInvalid:
             fault = "has a line of several megabytes or an unclosed quote"
-            if short > MOST_OTHER_LINES:
-                fault = f"is past the limit of {MOST_OTHER_LINES:,} lines that are not bars: remove them"
+            if short > MAX_OTHER_LINES:
+                fault = f"is past the limit of {MAX_OTHER_LINES:,} lines that are not bars: remove them"
             raise InputError(f"{self.source} {fault}.") from None
         count = len(cells["time"]) + len(uneven)
         self._check_quotes(count)
-        if mended := {line: self._mend(line, text) for line, text in uneven.items()}:
-            order = np.r_[np.delete(np.arange(count), list(mended)), list(mended)].argsort()
+        if repaired := {line: self._repair_row(line, text) for line, text in uneven.items()}:
+            order = np.r_[np.delete(np.arange(count), list(repaired)), list(repaired)].argsort()
             for role, index in self.layout.roles.items():
-                extra = pa.array([row[index] for row in mended.values()], pa.string())
+                extra = pa.array([row[index] for row in repaired.values()], pa.string())
                 cells[role] = pa.chunked_array([*cells[role].chunks, extra]).take(order)
         return self._table(cells)
 
@@ -166,7 +166,7 @@ class _Text:
             *lines.blanks_after(first),
         )
 
-    def _mend(self, line: int, text: str) -> Row:
+    def _repair_row(self, line: int, text: str) -> Row:
         """Empty cells at the end do no harm, and a line of words counts as an empty row."""
         row, width = split(text, self.head.delimiter), len(self.head.samples)
         if len(row) >= self.head.filled and count_filled(row) <= width:

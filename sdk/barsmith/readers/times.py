@@ -12,11 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from barsmith.core.arrays import Mask
 from barsmith.market.clocks import Times
 from barsmith.market.timeframes import DAY, HOUR, MINUTE
 from barsmith.readers.dates import MONTHS, NAMED_MONTH, NO_DATE, YEARS, pack, to_midnights
 from barsmith.readers.numbers import to_floats
-from barsmith.readers.table import MICROS, Mask, Table
+from barsmith.readers.table import MICROS, Table
 
 EARLIEST, LATEST = (np.datetime64(str(year), "us").astype(np.int64) for year in YEARS)
 ZONES = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "est": -5, "edt": -4}
@@ -52,7 +53,7 @@ BATCH_ROWS = 2**16
 
 
 @dataclass
-class Stamps:
+class Timestamps:
     micros: Times
     readable: Mask
     offsets: Times | None = None
@@ -72,7 +73,7 @@ def time_kind(cell: str) -> str | None:
     return "hour" if (":" in cell or cell[-1:] in "mM") and CLOCK_ONLY.fullmatch(shape) else None
 
 
-def read_times(table: Table, date_order: str | None) -> Stamps:
+def read_times(table: Table, date_order: str | None) -> Timestamps:
     cells = table.cells["time"]
     if pa.types.is_timestamp(cells.type):
         stamps = _typed(cells)
@@ -82,7 +83,7 @@ def read_times(table: Table, date_order: str | None) -> Stamps:
         dates, micros, offsets = _scan(_text(cells), STAMP)
         dates[micros < 0] = NO_DATE
         midnights, readable = to_midnights(table, dates, date_order)
-        stamps = Stamps(
+        stamps = Timestamps(
             midnights if "hour" in table.cells else np.add(midnights, micros, out=micros), readable, offsets
         )
         if place := ZONE_NAME.search(str(cells[int(readable.argmax())])):
@@ -101,7 +102,7 @@ def read_times(table: Table, date_order: str | None) -> Stamps:
     return stamps
 
 
-def _typed(cells: pa.ChunkedArray) -> Stamps:
+def _typed(cells: pa.ChunkedArray) -> Timestamps:
     def micros(times: pa.ChunkedArray) -> Times:
         counts = times.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
         return (counts.fill_null(0) if counts.null_count else counts).to_numpy()
@@ -109,13 +110,13 @@ def _typed(cells: pa.ChunkedArray) -> Stamps:
     instants = micros(cells)
     readable = np.asarray(cells.is_valid()) & (instants > EARLIEST) & (instants < LATEST)
     if cells.type.tz is None:
-        return Stamps(instants, readable)
+        return Timestamps(instants, readable)
     local = micros(pa.chunked_array([pa.array(cells.to_pandas().dt.tz_localize(None))]))
     zone = cells.type.tz if cells.type.tz[0].isalpha() else None
-    return Stamps(local, readable, (local - instants) // MICROS, zone)
+    return Timestamps(local, readable, (local - instants) // MICROS, zone)
 
 
-def _counted(cells: pa.ChunkedArray) -> Stamps:
+def _counted(cells: pa.ChunkedArray) -> Timestamps:
     """The size of a count shows its unit, row by row, since some feeds changed theirs along the way."""
     if pa.types.is_string(cells.type):
         cells = pc.replace_substring(cells, ",", ".")
@@ -123,10 +124,10 @@ def _counted(cells: pa.ChunkedArray) -> Stamps:
     if np.count_nonzero(counts < 1e5) > np.count_nonzero(counts > 1e5):
         seconds = (counts - SPREADSHEET_1970) * DAY
         readable = (counts > 1e4) & (counts < 1e5)
-        return Stamps(np.where(readable, seconds.round() * MICROS, 0).astype(np.int64), readable)
+        return Timestamps(np.where(readable, seconds.round() * MICROS, 0).astype(np.int64), readable)
     micros = counts * np.array([1e6, 1e3, 1, 1e-3])[np.searchsorted([1e11, 1e14, 1e17], counts)]
     readable = (micros > 1e13) & (micros < LATEST)
-    return Stamps(np.where(readable, micros.round(), 0).astype(np.int64), readable, since_1970=True)
+    return Timestamps(np.where(readable, micros.round(), 0).astype(np.int64), readable, since_1970=True)
 
 
 def _text(cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -24,7 +24,7 @@ from barsmith.readers.lines import count_lines, without_blanks
 from barsmith.readers.numbers import looks_numeric, shown_mark, to_floats
 from barsmith.signature import SIDES
 
-MOST_BYTES, MOST_ROWS, MOST_CELLS = 100 * 10**6, 10**6, 15 * 10**6
+MAX_BYTES, MAX_ROWS, MAX_CELLS = 100 * 10**6, 10**6, 15 * 10**6
 TIME = re.compile(r"(\d{4})[./-](\d\d?)[./-](\d\d?)[ T]+(\d\d?):(\d\d)(?::(\d\d)(?:\.\d+)?)?")
 DIRECTIONS = ("in", "out", "in/out", "out by")
 PENDING = re.compile("(?i)(buy|sell).*(limit|stop)")
@@ -51,12 +51,12 @@ class _Line:
     def __getitem__(self, column: int) -> str:
         return self.cells[column] if 0 <= column < len(self.cells) else ""
 
-    def refusal(self, column: int, wanted: str) -> InputError:
+    def error_at(self, column: int, wanted: str) -> InputError:
         return InputError(f"{self.place}, column {column + 1}: {self[column][:40]!r} is not {wanted}.")
 
     def choice(self, column: int, choices: tuple[str, ...]) -> str:
         if (word := self[column].lower()) not in choices:
-            raise self.refusal(column, " or ".join(choices))
+            raise self.error_at(column, " or ".join(choices))
         return word
 
     def time(self, column: int) -> int:
@@ -64,7 +64,7 @@ class _Line:
             year, month, day, hour, minute, second = map(int, found.groups("0"))
             with suppress(ValueError):
                 return int(datetime(year, month, day, hour, minute, second, tzinfo=UTC).timestamp())
-        raise self.refusal(column, "a time such as 2023.08.01 14:00:00; a spreadsheet may have rewritten it")
+        raise self.error_at(column, "a time such as 2023.08.01 14:00:00; a spreadsheet may have rewritten it")
 
 
 def read_trades(file: Path) -> list[Trade]:
@@ -73,7 +73,7 @@ def read_trades(file: Path) -> list[Trade]:
         raise InputError(f"There is no history {file}.")
     if zipfile.is_zipfile(path):
         raise InputError(f"{path.name} is a workbook or an archive: {WANTED}.")
-    rows = _rows(path.name, read_text(path, MOST_BYTES))
+    rows = _rows(path.name, read_text(path, MAX_BYTES))
     lines = [_Line(f"{path.name}, line {number}", row) for number, row in rows]
     sides = [(line, at) for line in lines for at, cell in enumerate(line.cells) if cell.lower() in SIDES]
     trades: list[Trade] = []
@@ -102,9 +102,9 @@ def _rows(name: str, text: str) -> list[tuple[int, Row]]:
 
 
 def _check_count(name: str, rows: int, cells: int) -> None:
-    if rows > MOST_ROWS or cells > MOST_CELLS:
+    if rows > MAX_ROWS or cells > MAX_CELLS:
         raise InputError(
-            f"{name} is past the limit of {MOST_ROWS:,} rows or {MOST_CELLS:,} cells for a history."
+            f"{name} is past the limit of {MAX_ROWS:,} rows or {MAX_CELLS:,} cells for a history."
         )
 
 
@@ -189,5 +189,5 @@ def _amounts(lines: list[_Line], *columns: int) -> list[list[float]]:
     for line, numbers in zip(lines, amounts, strict=True):
         for column, number in zip(columns, numbers, strict=True):
             if not 0 < number < math.inf:
-                raise line.refusal(column, "a volume or a price")
+                raise line.error_at(column, "a volume or a price")
     return amounts

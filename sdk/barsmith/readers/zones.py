@@ -57,27 +57,27 @@ def is_ruled_out(weeks: Weeks, claimed: Clock, origin: str | None) -> bool:
     return weeks.latest().rules_out(claimed, HOUR if origin == "stated" else 0)
 
 
-def settle_clock(rows: ParsedRows, bar: int, given: Clock | None) -> tuple[Clock | None, str | None]:
+def resolve_clock(rows: ParsedRows, bar: int, given: Clock | None) -> tuple[Clock | None, str | None]:
     """The clock and where it came from: `given`, `stated`, `weeks` or `assumed`."""
     weeks = Weeks.of(rows.seconds, bar)
     drop_false_label(rows, weeks)
-    settled, origin = _choose(rows, weeks, None if rows.converted else given)
-    if settled and (slips := weeks.slips(settled)):
-        rows.notes.append(f"{_describe(slips, weeks, settled)}: both rollovers are guarded there.")
-        if is_ruled_out(weeks, settled, origin):
+    resolved, origin = _choose(rows, weeks, None if rows.converted else given)
+    if resolved and (slips := weeks.slips(resolved)):
+        rows.notes.append(f"{_describe(slips, weeks, resolved)}: both rollovers are guarded there.")
+        if is_ruled_out(weeks, resolved, origin):
             rows.doubts.append(
-                f"The clock is taken as {settled}, but on it {rows.source} has bars while the market is "
-                f"shut: {_cure(rows.seconds, weeks)}."
+                f"The clock is taken as {resolved}, but on it {rows.source} has bars while the market is "
+                f"shut: {_advice(rows.seconds, weeks)}."
             )
-    return settled, origin
+    return resolved, origin
 
 
-def _describe(slips: Sequence[Slip], weeks: Weeks, settled: Clock) -> str:
-    if shown := weeks.contradicts(settled):
-        return f"The clock is taken as {settled}, but some or all weeks open and close as on {shown}"
+def _describe(slips: Sequence[Slip], weeks: Weeks, resolved: Clock) -> str:
+    if shown := weeks.contradicts(resolved):
+        return f"The clock is taken as {resolved}, but some or all weeks open and close as on {shown}"
     runs = ((weeks.part((start < weeks.firsts) & (weeks.lasts < end)), late) for start, end, late in slips)
     run, late = max(runs, key=lambda run: len(run[0].lasts))
-    moved = f"{abs(late) / HOUR:g} h {'ahead of' if late > 0 else 'behind'} {settled}"
+    moved = f"{abs(late) / HOUR:g} h {'ahead of' if late > 0 else 'behind'} {resolved}"
     return f"The clock seems to have been {moved} from {iso(run.lasts[0])[:10]} to {iso(run.firsts[-1])[:10]}"
 
 
@@ -130,17 +130,17 @@ def _evidence(weeks: Weeks, shown: Clock, times: Times) -> Iterator[str]:
         yield f"The clock may also be {rival}, which differs by an hour on some of these days."
 
 
-def _cure(times: Times, weeks: Weeks) -> str:
+def _advice(times: Times, weeks: Weeks) -> str:
     def fitting(weeks: Weeks, names: list[str]) -> Clock | None:
         best = min(map(clock, names), key=weeks.latest().score)
         return None if is_ruled_out(weeks, best, "given") else best
 
     common = [*BROKERS, *OTHERS]
     shown = fitting(weeks, common)
-    cures = [f"pass --timezone {found}" for found in [shown or fitting(weeks, AFTER_NEW_YORK)] if found]
+    remedies = [f"pass --timezone {found}" for found in [shown or fitting(weeks, AFTER_NEW_YORK)] if found]
     if not shown and (found := fitting(Weeks.of(times - weeks.bar, weeks.bar), common)):
-        cures.append(f"pass --stamped close --timezone {found} if each time marks the end of its bar")
-    return ", or ".join(cures) or "pass the right --timezone, or cut the file where its clock changes"
+        remedies.append(f"pass --stamped close --timezone {found} if each time marks the end of its bar")
+    return ", or ".join(remedies) or "pass the right --timezone, or cut the file where its clock changes"
 
 
 def _agree(first: Clock, second: Clock, times: Times) -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from barsmith.core.errors import BarsmithError, CorruptError
 from barsmith.core.storage import (
-    CALL_PATIENCE,
+    CALL_RETRY_SECONDS,
     checked_name,
     read_versioned,
     remove_file,
@@ -39,7 +39,7 @@ def halt_of(name: str, registry: Registry | None = None) -> Halt:
     """A file that is damaged or cannot be read still halts, since someone meant to stop this model."""
     file = halt_file(name, registry)
     try:
-        stored = read_versioned(retried(file.read_bytes, CALL_PATIENCE), HALT_FORMAT, "The halt file")
+        stored = read_versioned(retried(file.read_bytes, CALL_RETRY_SECONDS), HALT_FORMAT, "The halt file")
     except FileNotFoundError:
         return Halt.NONE
     except (CorruptError, OSError):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from barsmith.core.arrays import Array
 from barsmith.core.errors import CorruptError
 from barsmith.core.storage import read_versioned
 from barsmith.market.bars import Bars
@@ -15,8 +16,7 @@ from barsmith.runtime.card import CARD_KEY, Card
 from barsmith.runtime.sessions import InferenceSession, open_session
 from barsmith.signature import MARKET_STATE, SIGNATURE_VERSION, Inputs, Outputs
 
-Array = NDArray[np.float64]
-WINDOWS_A_CALL = 128  # small enough to stay in the processor's cache
+WINDOWS_PER_CALL = 128  # small enough to stay in the processor's cache
 
 
 class Artifact:
@@ -39,8 +39,10 @@ class Artifact:
     def encode(self, bars: Bars, before: NDArray[np.int64]) -> Array:
         """The market state as each of these bars opens."""
         states = []
-        for start in range(0, len(before), WINDOWS_A_CALL):
-            values, times = bars.windows(before[start : start + WINDOWS_A_CALL], self.card.window, self.clock)
+        for start in range(0, len(before), WINDOWS_PER_CALL):
+            values, times = bars.windows(
+                before[start : start + WINDOWS_PER_CALL], self.card.window, self.clock
+            )
             states += self._halves[0].run(None, {"bars": values, "times": times})
         return np.concatenate(states)
 

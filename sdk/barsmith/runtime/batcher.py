@@ -7,32 +7,32 @@ from threading import Lock, Semaphore
 from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
-NAP, MOST_NAPS = 0.001, 10  # seconds
+WAIT_SECONDS, MAX_WAITS = 0.001, 10  # seconds
 
 
 class _Job:
     def __init__(self, items: Sequence[Any]) -> None:
         self.items = items
         self.outcome: list[Any] | BaseException | None = None
-        self.asleep = Lock()
-        self.asleep.acquire()
+        self.wakeup = Lock()
+        self.wakeup.acquire()
 
 
 class Batcher(Generic[Item]):
     """A lone caller works at once. Those who come meanwhile wait, and the first of them works for all.
 
     `work` gives one result for each item. If it raises, it does so for everyone in that batch.
-    In a burst, it lets a batch grow towards `worth` items for as long as callers keep coming.
+    In a burst, it lets a batch grow towards `target_size` items for as long as callers keep coming.
     A caller who brings that many needs no company, and works beside the others.
     """
 
-    def __init__(self, work: Callable[[list[Item]], list[Any]], worth: int = 0) -> None:
-        self._work, self._worth, self._lock, self._busy = work, worth, Lock(), False
+    def __init__(self, work: Callable[[list[Item]], list[Any]], target_size: int = 0) -> None:
+        self._work, self._target_size, self._lock, self._busy = work, target_size, Lock(), False
         self._waiting: list[_Job] = []
         self._spare_cores = Semaphore(min(os.cpu_count() or 1, 4))
 
     def __call__(self, items: Sequence[Item]) -> list[Any]:
-        if 0 < self._worth <= len(items) and self._spare_cores.acquire(blocking=False):
+        if 0 < self._target_size <= len(items) and self._spare_cores.acquire(blocking=False):
             try:
                 return self._work(list(items))
             finally:
@@ -52,26 +52,26 @@ class Batcher(Generic[Item]):
 
     def _wait(self, job: _Job) -> None:
         try:
-            job.asleep.acquire()
+            job.wakeup.acquire()
         except BaseException:  # Ctrl-C must not leave the others waiting for this caller to lead
             with self._lock:
                 if job in self._waiting:
                     self._waiting.remove(job)
-                    if not job.asleep.locked():
+                    if not job.wakeup.locked():
                         self._hand_over()
             raise
 
-    def _linger(self) -> None:
+    def _wait_for_more(self) -> None:
         seen = 1
-        for _ in range(MOST_NAPS):
+        for _ in range(MAX_WAITS):
             jobs = self._waiting.copy()
-            if len(jobs) <= seen or sum(len(job.items) for job in jobs) >= self._worth:
+            if len(jobs) <= seen or sum(len(job.items) for job in jobs) >= self._target_size:
                 return
             seen = len(jobs)
-            time.sleep(NAP)
+            time.sleep(WAIT_SECONDS)
 
     def _lead(self) -> None:
-        self._linger()
+        self._wait_for_more()
         with self._lock:
             jobs, self._waiting = self._waiting, []
         try:
@@ -84,11 +84,11 @@ class Batcher(Generic[Item]):
             for job in jobs:
                 job.outcome = error
         for job in jobs[1:]:
-            job.asleep.release()
+            job.wakeup.release()
         with self._lock:
             self._hand_over()
 
     def _hand_over(self) -> None:
         self._busy = bool(self._waiting)
         if self._busy:
-            self._waiting[0].asleep.release()
+            self._waiting[0].wakeup.release()

@@ -63,7 +63,7 @@ class Card(Config):
     def check_timeframe(self, bars: "Bars") -> None:
         if (theirs := timeframe_name(bars.timeframe)) != self.timeframe:
             finer = bars.timeframe < timeframe_seconds(self.timeframe)
-            cure = f"; pass --timeframe {self.timeframe}" if finer else ""
+            advice = f"; pass --timeframe {self.timeframe}" if finer else ""
             raise InputError(
-                f"This model trades {self.timeframe} bars, but {bars.source} holds {theirs} bars{cure}."
+                f"This model trades {self.timeframe} bars, but {bars.source} holds {theirs} bars{advice}."
             )

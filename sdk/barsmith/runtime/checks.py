@@ -3,8 +3,8 @@
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
+from barsmith.core.arrays import Array
 from barsmith.core.errors import BarsmithError, InputError
 from barsmith.market.clocks import LAST_DAY, Clock, Times, clock, iso
 from barsmith.market.symbols import BUILT_IN, same_symbol
@@ -12,11 +12,10 @@ from barsmith.market.timeframes import DAY, timeframe_name, timeframe_seconds
 from barsmith.runtime.card import Card
 from barsmith.signature import ACCOUNT_COLUMNS, BAR_COLUMNS, LIMIT_COLUMNS, Outputs
 
-Array = NDArray[np.float64]
 HUGE, TINY = 1e18, 1e-12
-LEAST_POSITION = (0, -HUGE, -HUGE, 0, 0)
-LEAST_ACCOUNT = np.array([TINY, *LEAST_POSITION, *LEAST_POSITION])
-LEAST_LIMITS = np.array([TINY, TINY, TINY, TINY, TINY, 0])
+MIN_POSITION = (0, -HUGE, -HUGE, 0, 0)
+MIN_ACCOUNT = np.array([TINY, *MIN_POSITION, *MIN_POSITION])
+MIN_LIMITS = np.array([TINY, TINY, TINY, TINY, TINY, 0])
 
 
 class OutputError(BarsmithError):
@@ -56,19 +55,19 @@ def check_times(times: Times, timeframe: int) -> None:
         )
 
 
-def check_bars(bars: Array, times: Times, believable: tuple[float, float]) -> None:
+def check_bars(bars: Array, times: Times, plausible: tuple[float, float]) -> None:
     """[windows, bars, BAR_COLUMNS]. NaN fails every comparison, and so needs no test of its own."""
     rows = bars.reshape(-1, len(BAR_COLUMNS))
     opens, highs, lows, closes, volumes = rows.T
-    sound = (lows <= np.minimum(opens, closes)) & (np.maximum(opens, closes) <= highs)
-    sound &= (lows > 0) & (volumes >= 0) & (highs + volumes < HUGE)
-    if not sound.all():
-        row = sound.argmin()
+    valid = (lows <= np.minimum(opens, closes)) & (np.maximum(opens, closes) <= highs)
+    valid &= (lows > 0) & (volumes >= 0) & (highs + volumes < HUGE)
+    if not valid.all():
+        row = valid.argmin()
         fault = "impossible" if np.isfinite(rows[row]).all() else "not finite"
         shown = ", ".join(f"{name} {value:g}" for name, value in zip(BAR_COLUMNS, rows[row], strict=True))
         raise InputError(f"The prices or volume of the bar of {iso(times.item(row))} are {fault}: {shown}.")
     for close in bars[:, -1, 3].tolist():
-        if not believable[0] <= close <= believable[1]:
+        if not plausible[0] <= close <= plausible[1]:
             raise InputError(f"Prices near {close:g} cannot be those of this model's symbol.")
 
 
@@ -78,8 +77,8 @@ def believable_prices(card: Card) -> tuple[float, float]:
 
 
 def check_accounts(accounts: Array, limits: Array) -> None:
-    _check_range(accounts, LEAST_ACCOUNT, ACCOUNT_COLUMNS, "account")
-    _check_range(limits, LEAST_LIMITS, LIMIT_COLUMNS, "limit")
+    _check_range(accounts, MIN_ACCOUNT, ACCOUNT_COLUMNS, "account")
+    _check_range(limits, MIN_LIMITS, LIMIT_COLUMNS, "limit")
     sides = accounts[:, 1:].reshape(len(accounts), 2, -1)
     if ((sides != 0) & (sides[:, :, :1] == 0)).any():
         raise InputError("An impossible account: a side with no lots has a profit or a stop.")
@@ -87,10 +86,10 @@ def check_accounts(accounts: Array, limits: Array) -> None:
         raise InputError("An impossible limit: min_lot is above max_lot.")
 
 
-def _check_range(table: Array, least: Array, columns: tuple[str, ...], kind: str) -> None:
-    sound = (table >= least) & (table < HUGE)
-    if not sound.all():
-        row, column = divmod(int(sound.argmin()), len(columns))
+def _check_range(table: Array, minimum: Array, columns: tuple[str, ...], kind: str) -> None:
+    valid = (table >= minimum) & (table < HUGE)
+    if not valid.all():
+        row, column = divmod(int(valid.argmin()), len(columns))
         where = f" (row {row + 1})" if len(table) > 1 else ""
         raise InputError(f"An impossible {kind}{where}: {columns[column]} is {table[row, column]:g}.")
 

@@ -3,16 +3,14 @@
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from barsmith.core.arrays import Array
 from barsmith.core.formatting import rough
 from barsmith.runtime.halt import Halt
 from barsmith.signature import ORDER_COLUMNS, Outputs
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Array = NDArray[np.float64]
 
 
 class Target(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from barsmith.runtime.halt import Halt
-from barsmith.runtime.question import ACCOUNT_BYTES, BAR_BYTES, MOST_ACCOUNTS, Question
+from barsmith.runtime.question import ACCOUNT_BYTES, BAR_BYTES, MAX_ACCOUNTS, Question
 from barsmith.signature import WANTED_LOTS
 from barsmith_proto import v1
 
@@ -14,7 +14,7 @@ def halted_reply(
     question: Question, halt: Halt, name: str, version: int = 0, extras: tuple[str, ...] = (WANTED_LOTS,)
 ) -> Any:
     """Its orders are safe for a client that overlooks the halt: the position that was sent, or none."""
-    count = min(max(len(question.accounts) // ACCOUNT_BYTES, 1), MOST_ACCOUNTS)
+    count = min(max(len(question.accounts) // ACCOUNT_BYTES, 1), MAX_ACCOUNTS)
     orders = np.zeros((count, 2, 3))
     if halt == Halt.HOLD:
         accounts = question.accounts[: count * ACCOUNT_BYTES].ljust(ACCOUNT_BYTES, b"\0")

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from barsmith.account import feed
+from barsmith.core.arrays import Array
 from barsmith.core.errors import BarsmithError, InputError
 from barsmith.market.clocks import LAST_DAY, Clock, clock, iso
 from barsmith.market.rollover import must_hold
@@ -17,7 +17,14 @@ from barsmith.runtime.card import Card
 from barsmith.runtime.freshness import age_fault, time_on
 from barsmith.runtime.halt import Halt
 from barsmith.runtime.halted_reply import halted_reply
-from barsmith.runtime.question import ACCOUNT_BYTES, BAR_BYTES, LIMIT_BYTES, VALUE_BYTES, Question, Repeats
+from barsmith.runtime.question import (
+    ACCOUNT_BYTES,
+    BAR_BYTES,
+    LIMIT_BYTES,
+    VALUE_BYTES,
+    Question,
+    WindowIndex,
+)
 from barsmith.signature import ACCOUNT_COLUMNS, BAR_COLUMNS, LIMIT_COLUMNS, Inputs, Outputs
 from barsmith_proto import v1
 
@@ -30,7 +37,7 @@ class Inference:
     ) -> None:
         self.card, self.run, self.name, self.version = card, run, name, version
         self._clock, self._timeframe = clock(card.clock), timeframe_seconds(card.timeframe)
-        self._market, self._believable = (card.symbol.name, card.timeframe), checks.believable_prices(card)
+        self._market, self._plausible = (card.symbol.name, card.timeframe), checks.believable_prices(card)
 
     def answer(self, questions: Sequence[Question], halt: Halt = Halt.NONE) -> list[Any]:
         """For each question, a `DecideReply` or the error that refuses it."""
@@ -40,37 +47,37 @@ class Inference:
         by_clock: dict[str, list[int]] = {}
         for row, question in enumerate(questions):
             try:
-                by_clock.setdefault(self._admit(question).name, []).append(row)
+                by_clock.setdefault(self._check_request(question).name, []).append(row)
             except InputError as error:
                 replies[row] = error.with_traceback(None)
         for name, rows in by_clock.items():
-            answers = self._isolating([questions[row] for row in rows], clock(name))
+            answers = self._answer_or_bisect([questions[row] for row in rows], clock(name))
             for row, reply in zip(rows, answers, strict=True):
                 replies[row] = reply
         return replies
 
-    def _admit(self, question: Question) -> Clock:
+    def _check_request(self, question: Question) -> Clock:
         question.check_form()
         zone = checks.checked_clock(*self._market, question.symbol, question.timeframe, question.clock)
         if (count := len(question.bars) // BAR_BYTES) < self.card.window:
             raise InputError(f"Too few bars: this model needs {self.card.window} closed bars, not {count}.")
         return zone
 
-    def _isolating(self, questions: list[Question], zone: Clock) -> list[Any]:
+    def _answer_or_bisect(self, questions: list[Question], zone: Clock) -> list[Any]:
         """A batch that fails is halved until the question at fault stands alone."""
         try:
             with np.errstate(invalid="ignore", over="ignore"):  # infinities are refused, not warned about
-                return self._together(questions, zone)
+                return self._answer_batch(questions, zone)
         except BarsmithError as error:
             if len(questions) == 1:
                 return [error.with_traceback(None)]
         half = len(questions) // 2
-        return self._isolating(questions[:half], zone) + self._isolating(questions[half:], zone)
+        return self._answer_or_bisect(questions[:half], zone) + self._answer_or_bisect(questions[half:], zone)
 
-    def _together(self, questions: list[Question], zone: Clock) -> list[Any]:
+    def _answer_batch(self, questions: list[Question], zone: Clock) -> list[Any]:
         inputs, windows, counts = self._gather(questions)
         checks.check_times(inputs.times, self._timeframe)
-        checks.check_bars(inputs.bars, inputs.times, self._believable)
+        checks.check_bars(inputs.bars, inputs.times, self._plausible)
         checks.check_accounts(inputs.accounts, inputs.limits)
         last = inputs.times[:, -1].tolist()
         openings = [self._opening(one, last[window]) for one, window in zip(questions, windows, strict=True)]
@@ -105,7 +112,7 @@ class Inference:
 
     def _gather(self, questions: list[Question]) -> tuple[Inputs, list[int], list[int]]:
         """The model's inputs; and for each question, its window and how many accounts it has."""
-        length, repeats = self.card.window, Repeats()
+        length, seen = self.card.window, WindowIndex()
         bars: list[bytes] = []
         times, windows, counts, limits = [], [], [], []
         for question in questions:
@@ -113,7 +120,7 @@ class Inference:
                 question.bars[-length * BAR_BYTES :],
                 question.times[-length * VALUE_BYTES :],
             )
-            if (window := repeats.first(len(bars), its_bars, its_times)) == len(bars):
+            if (window := seen.first(len(bars), its_bars, its_times)) == len(bars):
                 bars.append(its_bars)
                 times.append(its_times)
             count = len(question.accounts) // ACCOUNT_BYTES
@@ -152,7 +159,7 @@ class Inference:
     def _blocks(
         self,
         questions: list[Question],
-        bars: NDArray[np.float64],
+        bars: Array,
         windows: list[int],
         last: list[int],
         zone: Clock,

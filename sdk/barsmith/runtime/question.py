@@ -17,9 +17,9 @@ BAR_BYTES, ACCOUNT_BYTES, LIMIT_BYTES = (
     VALUE_BYTES * len(columns) for columns in (BAR_COLUMNS, ACCOUNT_COLUMNS, LIMIT_COLUMNS)
 )
 MESSAGE_BYTES = 16 << 20
-MOST_QUESTIONS = 1024  # in a message
-MOST_ACCOUNTS, MOST_BARS, LONGEST_TEXT = 10_000, 100_000, 128  # in a question
-FULL_MESSAGE = 384 << 10  # some 32 windows: the client packs the next while the server answers these
+MAX_QUESTIONS = 1024  # in a message
+MAX_ACCOUNTS, MAX_BARS, MAX_NAME_LENGTH = 10_000, 100_000, 128  # in a question
+TARGET_MESSAGE_BYTES = 384 << 10  # some 32 windows: the client packs the next while the server answers these
 
 
 class Question(NamedTuple):
@@ -111,8 +111,8 @@ class Question(NamedTuple):
     def check_form(self) -> None:
         """Refuse what no model could take."""
         model, symbol, timeframe, clock, bars, times, accounts, limits, _, label, _, _, _ = self
-        if max(len(model), len(symbol), len(timeframe), len(clock), len(label)) > LONGEST_TEXT:
-            raise InputError(f"A name or label is over the limit of {LONGEST_TEXT} characters.")
+        if max(len(model), len(symbol), len(timeframe), len(clock), len(label)) > MAX_NAME_LENGTH:
+            raise InputError(f"A name or label is over the limit of {MAX_NAME_LENGTH} characters.")
         if len(bars) % BAR_BYTES or len(times) * len(BAR_COLUMNS) != len(bars):
             raise InputError(
                 f"Each bar takes {len(BAR_COLUMNS)} float64 values and one int64 time, but there are "
@@ -123,8 +123,8 @@ class Question(NamedTuple):
             raise InputError(f"An account takes {len(ACCOUNT_COLUMNS)} float64 values, and one is needed.")
         if len(limits) not in (LIMIT_BYTES, count * LIMIT_BYTES):
             raise InputError(f"Limits take {len(LIMIT_COLUMNS)} float64 values, once or for each account.")
-        if count > MOST_ACCOUNTS or len(bars) > MOST_BARS * BAR_BYTES:
-            raise InputError(f"A request may hold at most {MOST_ACCOUNTS:,} accounts and {MOST_BARS:,} bars.")
+        if count > MAX_ACCOUNTS or len(bars) > MAX_BARS * BAR_BYTES:
+            raise InputError(f"A request may hold at most {MAX_ACCOUNTS:,} accounts and {MAX_BARS:,} bars.")
 
 
 def _seconds(times: ArrayLike | datetime) -> NDArray[np.int64]:
@@ -144,7 +144,7 @@ def _table(values: ArrayLike, columns: Sequence[str], name: str) -> bytes:
     return table.tobytes()
 
 
-class Repeats:
+class WindowIndex:
     """Spots a window that has been seen. It hashes only the last bar, since comparing is far quicker."""
 
     def __init__(self) -> None:
@@ -159,25 +159,25 @@ class Repeats:
 
 def pack(questions: Iterator[Question]) -> Any:
     """One `Batch` with each distinct window once. It takes from `questions` until it is full."""
-    batch, repeats, size = v1.Batch(), Repeats(), 0
+    batch, seen, size = v1.Batch(), WindowIndex(), 0
     add = batch.requests.add
     for number, question in enumerate(questions, 1):
         fields = question._asdict()
-        if (first := repeats.first(number, question.bars, question.times)) == number:
+        if (first := seen.first(number, question.bars, question.times)) == number:
             size += len(question.bars) + len(question.times)
         else:
             fields.update(bars=None, times=None, bars_from=first)
         add(**fields)
         size += len(question.accounts) + len(question.limits)
-        if size >= FULL_MESSAGE or number == MOST_QUESTIONS:
+        if size >= TARGET_MESSAGE_BYTES or number == MAX_QUESTIONS:
             break
     return batch
 
 
 def unpack(batch: Any) -> list[Question]:
     """A `Batch`'s questions. One that points at no earlier request has no bars, and is refused for that."""
-    if len(batch.requests) > MOST_QUESTIONS:
-        raise InputError(f"A batch may hold at most {MOST_QUESTIONS:,} requests.")
+    if len(batch.requests) > MAX_QUESTIONS:
+        raise InputError(f"A batch may hold at most {MAX_QUESTIONS:,} requests.")
     questions: list[Question] = []
     for one in batch.requests:
         source = questions[one.bars_from - 1] if 0 < one.bars_from <= len(questions) else one

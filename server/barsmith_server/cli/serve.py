@@ -27,8 +27,8 @@ def command(as_json: bool, **options: Any) -> None:
     """Serve every model over gRPC, until Ctrl-C. Promotions, halts and tokens need no restart."""
     from barsmith.client.connection import is_loopback
     from barsmith_server import metrics
-    from barsmith_server.listening import address_of, checked_address
     from barsmith_server.logs import log, logging_to_stderr
+    from barsmith_server.network import address_of, checked_address
 
     settings = checked_address(
         Settings.parse({key: value for key, value in options.items() if value is not None})
@@ -40,9 +40,9 @@ def command(as_json: bool, **options: Any) -> None:
             stack.callback(signal.signal, number, signal.signal(number, lambda sent, _: stops.append(sent)))
         workers = None
         if settings.workers > 1:
-            from barsmith_server.workers import working
+            from barsmith_server.workers import worker_pool
 
-            workers = stack.enter_context(working(settings, as_json))
+            workers = stack.enter_context(worker_pool(settings, as_json))
         else:
             from barsmith_server.server import Server
 
@@ -58,7 +58,7 @@ def command(as_json: bool, **options: Any) -> None:
         report(result, text, as_json)
         while not stops:
             if workers:
-                workers.replace_the_dead()
+                workers.restart_dead()
             time.sleep(0.1)
         log("draining", seconds=settings.grace)
         stack.close()

@@ -10,15 +10,15 @@ from grpc import StatusCode
 from barsmith.client.statuses import ServerError, decision_of
 from barsmith_proto import v1
 from barsmith_server.engine import Engine
-from barsmith_server.services.wiring import NO_TOKEN, Received
-from barsmith_server.tokens import Gate
+from barsmith_server.services.handlers import NO_TOKEN, Received
+from barsmith_server.tokens import Authenticator
 
-MOST_STREAMS = 512
+MAX_STREAMS = 512
 
 
-class Decisions:
-    def __init__(self, engine: Engine, gate: Gate) -> None:
-        self._engine, self._gate, self._lock, self._draining = engine, gate, Lock(), False
+class DecisionsService:
+    def __init__(self, engine: Engine, auth: Authenticator) -> None:
+        self._engine, self._auth, self._lock, self._draining = engine, auth, Lock(), False
         self._busy: dict[grpc.ServicerContext, bool] = {}  # every open stream
 
     def Decide(self, request: Any) -> Any:
@@ -29,15 +29,15 @@ class Decisions:
 
     def DecideStream(self, batches: Iterator[Received], context: grpc.ServicerContext) -> Iterator[Any]:
         with self._lock:
-            if len(self._busy) >= MOST_STREAMS:
+            if len(self._busy) >= MAX_STREAMS:
                 raise ServerError(
-                    f"The server has its limit of {MOST_STREAMS} streams open.", StatusCode.RESOURCE_EXHAUSTED
+                    f"The server has its limit of {MAX_STREAMS} streams open.", StatusCode.RESOURCE_EXHAUSTED
                 )
             self._busy[context] = False
         try:
             while not self._draining and (batch := next(batches, None)) is not None:
                 self._busy[context] = True
-                if not self._gate.admits(context.invocation_metadata()):  # revoked since the stream opened
+                if not self._auth.admits(context.invocation_metadata()):  # revoked since the stream opened
                     raise ServerError(NO_TOKEN, StatusCode.UNAUTHENTICATED)
                 yield self._engine.decide(*batch)
                 self._busy[context] = False

@@ -11,7 +11,7 @@ from barsmith.client.statuses import decision_of
 from barsmith.core.errors import BarsmithError, InputError
 from barsmith.registry.versions import LIVE
 from barsmith.runtime.card import Card
-from barsmith.runtime.question import MOST_QUESTIONS, Question
+from barsmith.runtime.question import MAX_QUESTIONS, Question
 from barsmith.signature import ACCOUNT_COLUMNS, BAR_COLUMNS, LIMIT_COLUMNS, ORDER_COLUMNS, Inputs
 from barsmith_proto import inference, v1
 from barsmith_server.engine import Engine
@@ -39,7 +39,7 @@ def output_tensors(extras: int) -> Tensors:
     }
 
 
-class Inference:
+class InferenceService:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
@@ -60,21 +60,21 @@ class Inference:
         return inference.ModelReadyResponse(ready=True)
 
     def ModelMetadata(self, request: Any) -> Any:
-        served = self._engine.cache.get(_reference(request.name, request.version))
+        loaded = self._engine.cache.get(_reference(request.name, request.version))
         inputs, outputs = (
             [
                 {"name": name, "datatype": datatype, "shape": shape}
                 for name, (datatype, shape) in tensors.items()
             ]
-            for tensors in (input_tensors(served.card.window), output_tensors(len(served.card.extras)))
+            for tensors in (input_tensors(loaded.card.window), output_tensors(len(loaded.card.extras)))
         )
         return inference.ModelMetadataResponse(
-            name=served.version.name,
-            versions=[str(served.version.number)],
+            name=loaded.version.name,
+            versions=[str(loaded.version.number)],
             platform="onnx_onnxv1",
             inputs=inputs,
             outputs=outputs,
-            properties=_market(served.card) | {"card": served.card.model_dump_json()},
+            properties=_market(loaded.card) | {"card": loaded.card.model_dump_json()},
         )
 
     def ModelInfer(self, request: Any) -> Any:
@@ -146,8 +146,8 @@ def _inputs(request: Any) -> Inputs:
     inputs = Inputs(
         **{one.name: _array(one, content) for one, content in zip(request.inputs, raw, strict=True)}
     )
-    if not 0 < len(inputs.bars) <= MOST_QUESTIONS or inputs.bars.shape[:2] != inputs.times.shape:
-        raise InputError(f"Bars and times must hold the same windows, from 1 to {MOST_QUESTIONS:,} of them.")
+    if not 0 < len(inputs.bars) <= MAX_QUESTIONS or inputs.bars.shape[:2] != inputs.times.shape:
+        raise InputError(f"Bars and times must hold the same windows, from 1 to {MAX_QUESTIONS:,} of them.")
     if not len(inputs.window) == len(inputs.accounts) == len(inputs.limits) > 0:
         raise InputError("The inputs window, accounts and limits need a row for each account.")
     if inputs.window.min() < 0 or inputs.window.max() >= len(inputs.bars):

@@ -12,7 +12,7 @@ from barsmith.core.errors import CorruptError, InputError
 from barsmith.core.storage import home, read_file, read_versioned, sha256, write_atomically
 from barsmith.metatrader.terminal import Terminal
 
-MEMORY_FORMAT = 1
+STATE_FORMAT = 1
 
 
 class Goal(BaseModel):
@@ -23,7 +23,7 @@ class Goal(BaseModel):
     stop: float = 0.0
 
 
-class Awaited(BaseModel):
+class PendingFill(BaseModel):
     """No order follows another until this side holds these lots, or this time passes."""
 
     side: int
@@ -31,8 +31,8 @@ class Awaited(BaseModel):
     until: int
 
 
-class Memory(BaseModel):
-    format: int = MEMORY_FORMAT
+class State(BaseModel):
+    format: int = STATE_FORMAT
     bar: int = 0
     stage: Literal["idle", "deciding", "trading"] = "idle"
     deadline: int = 0
@@ -40,7 +40,7 @@ class Memory(BaseModel):
     day_equity: float = 0.0
     stopped: bool = False
     goals: list[Goal] = [Goal(), Goal()]
-    awaited: Awaited | None = None
+    awaited: PendingFill | None = None
     path: Path | None = Field(default=None, exclude=True)
     """None in a dry run, which leaves no trace."""
 
@@ -50,7 +50,7 @@ class Memory(BaseModel):
 
 
 @contextmanager
-def recalled(terminal: Terminal, magic: int) -> Iterator[Memory]:
+def locked_state(terminal: Terminal, magic: int) -> Iterator[State]:
     """Held against a second copy of the strategy, which would double its orders."""
     account = terminal.account()
     where = sha256(f"{account.server}/{terminal.symbol}".encode())[:8]
@@ -69,9 +69,9 @@ def recalled(terminal: Terminal, magic: int) -> Iterator[Memory]:
         lock.release()
 
 
-def _read(path: Path) -> Memory:
-    stored = read_versioned(read_file(path), MEMORY_FORMAT, str(path)) if path.exists() else {}
+def _read(path: Path) -> State:
+    stored = read_versioned(read_file(path), STATE_FORMAT, str(path)) if path.exists() else {}
     try:
-        return Memory.model_validate(stored | {"path": path})
+        return State.model_validate(stored | {"path": path})
     except ValidationError:
         raise CorruptError(f"{path} is damaged: it is not the JSON that Barsmith wrote.") from None

@@ -15,9 +15,9 @@ from barsmith.client.statuses import ServerError, status_of
 from barsmith.core.errors import BarsmithError, InputError
 from barsmith_proto import v1
 from barsmith_server import metrics
-from barsmith_server.engine import LONGEST_REASON
+from barsmith_server.engine import MAX_REASON_LENGTH
 from barsmith_server.logs import Throttled, log
-from barsmith_server.tokens import Gate
+from barsmith_server.tokens import Authenticator
 
 NO_TOKEN = "This server needs a valid token; `barsmith tokens create NAME` on its machine makes one."
 
@@ -85,23 +85,23 @@ def _abort(context: grpc.ServicerContext, error: Exception) -> NoReturn:
     if not isinstance(error, BarsmithError):
         log("fault", logging.ERROR, trace=True)
         error = ServerError("The server failed; its log has the cause.")
-    context.abort(status_of(error), str(error)[:LONGEST_REASON])
+    context.abort(status_of(error), str(error)[:MAX_REASON_LENGTH])
 
 
 class AuthInterceptor(grpc.ServerInterceptor):
     """Turns a call away before its message is read. Health checks need no token."""
 
-    def __init__(self, gate: Gate, warn: Throttled) -> None:
+    def __init__(self, auth: Authenticator, warn: Throttled) -> None:
         def refuse(_: Iterator[bytes], context: grpc.ServicerContext) -> NoReturn:
             metrics.REFUSALS.labels(StatusCode.UNAUTHENTICATED.name).inc()
             warn("unauthenticated", peer=context.peer())
             context.abort(StatusCode.UNAUTHENTICATED, NO_TOKEN)
 
-        self._gate = gate
+        self._auth = auth
         self._refusal: Any = grpc.stream_unary_rpc_method_handler(refuse)
 
     def intercept_service(self, continuation: Callable[[Any], Any], handler_call_details: Any) -> Any:
         call = handler_call_details
-        if call.method.startswith("/grpc.health.") or self._gate.admits(call.invocation_metadata):
+        if call.method.startswith("/grpc.health.") or self._auth.admits(call.invocation_metadata):
             return continuation(call)
         return self._refusal

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from barsmith.core.errors import InputError
 from barsmith.market.clocks import Clock
 from barsmith.readers import repairs
-from barsmith.readers.adjusting import Basis, adjust
+from barsmith.readers.adjustments import Basis, adjust
 from barsmith.readers.joining import join
 from barsmith.readers.resampling import resample
 from barsmith.readers.rows import ParsedRows
-from barsmith.readers.zones import apply_offsets, settle_clock
+from barsmith.readers.zones import apply_offsets, resolve_clock
 
 
 @dataclass
@@ -40,26 +40,26 @@ def assemble(
         duplicates += repairs.drop_duplicates(part) if part.lists_actions else 0
         bases.append(adjust(part) if part.lists_actions else Basis())
     rows = parts[0] if len(parts) == 1 else join(parts, bases)
-    history = AssembledBars(rows)
+    assembled = AssembledBars(rows)
     if not rows.ticks:
-        history.duplicates = duplicates + repairs.drop_duplicates(rows)
-        history.coarse_bars = repairs.drop_coarse_start(rows)
+        assembled.duplicates = duplicates + repairs.drop_duplicates(rows)
+        assembled.coarse_bars = repairs.drop_coarse_start(rows)
         rows.values.pop("shares", None)
         if (scale := rows.values.pop("scale", None)) is not None and (scale != 1).any():
-            history.first_open, history.adjusted_until = first_open, int(rows.seconds[scale != 1][-1])
-        history.ohlc_violations = repairs.widen_ranges(rows)
-        repairs.note_leaps(rows)
+            assembled.first_open, assembled.adjusted_until = first_open, int(rows.seconds[scale != 1][-1])
+        assembled.ohlc_violations = repairs.widen_ranges(rows)
+        repairs.note_jumps(rows)
         if len(rows.micros) > 1:
-            history.bar = repairs.usual_step(rows.seconds)
-            repairs.check_spacing(rows, history.bar)
+            assembled.bar = repairs.usual_step(rows.seconds)
+            repairs.check_spacing(rows, assembled.bar)
         elif length:
-            history.bar = length
+            assembled.bar = length
         else:
             raise InputError(f"{rows.source} holds one bar, which is too few to tell its timeframe.")
         if at_close:
-            repairs.move_to_openings(rows, history.bar)
-    history.clock, history.clock_from = settle_clock(rows, history.bar or 1, given)
-    if length and length != history.bar:
-        resample(rows, history.bar, length)
-        history.bar = length
-    return history
+            repairs.move_to_openings(rows, assembled.bar)
+    assembled.clock, assembled.clock_from = resolve_clock(rows, assembled.bar or 1, given)
+    if length and length != assembled.bar:
+        resample(rows, assembled.bar, length)
+        assembled.bar = length
+    return assembled

@@ -8,18 +8,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from barsmith.core.arrays import Array
 from barsmith.core.formatting import counted
 from barsmith.market.clocks import iso
 from barsmith.market.timeframes import DAY
 from barsmith.readers.numbers import point_size
 from barsmith.readers.repairs import usual_step
 from barsmith.readers.rows import ParsedRows
-from barsmith.readers.table import ACTIONS, PRICES, Floats
+from barsmith.readers.table import ACTIONS, OHLC
 
 LARGE = np.log(1.2)  # a move that is plain to see in one gap
 FLOAT_NOISE = 2e-6  # Yahoo works in 32 bits
 UNCLEAR, LIKELY, PROOF = 2.5, 6, 20  # as logs of odds
-CURE = "use a file with a sound adjusted close, which yfinance writes with auto_adjust=False"
+ADVICE = "use a file with a sound adjusted close, which yfinance writes with auto_adjust=False"
 
 
 @dataclass
@@ -29,8 +30,8 @@ class Basis:
     ratios: tuple[float, float] | None = None
     """The adjusted close over the close, in the first and the last bar."""
     first_step: float = 1.0
-    hidden_splits: float = 1.0
-    hidden_dividends: float = 1.0
+    applied_splits: float = 1.0
+    applied_dividends: float = 1.0
     """The product of the steps that the vendor has already taken."""
 
 
@@ -45,26 +46,26 @@ def adjust(rows: ParsedRows) -> Basis:
     splits = events.get("split", np.zeros(len(closes)))
     if 0 < np.isinf(splits).mean() < 0.05:  # more would be a column of words, such as train and test
         rows.doubts.append(f"{rows.source} lists a split that cannot be read: write it as 1.5 or 3:2.")
-    shares = _take_splits(rows, _once(rows, splits), steps, gaps, noise, basis)
+    shares = _apply_splits(rows, _drop_copies(rows, splits), steps, gaps, noise, basis)
     if "dividend" in events or "gains" in events:
-        _take_dividends(rows, events, steps, gaps, noise, basis)
-    if _are_weeks(rows):
-        _mend_within_bars(rows, steps)
-    scale = _of_later_bars(steps)
-    rescale(rows, scale, _of_later_bars(shares))
+        _apply_dividends(rows, events, steps, gaps, noise, basis)
+    if _is_weekly_or_longer(rows):
+        _adjust_within_bars(rows, steps)
+    scale = _product_of_later(steps)
+    rescale(rows, scale, _product_of_later(shares))
     if (dates := rows.seconds[steps != 1]).size:
         rows.notes.append(
             f"Adjusted the prices before {iso(dates[-1])[:10]} for dividends and splits on "
             f"{counted(len(dates), 'date')}, the first bar's by a factor of {scale[0]:.4g}."
         )
-    if basis.hidden_dividends != 1:
+    if basis.applied_dividends != 1:
         rows.notes.append("The prices are already adjusted for the dividends that are listed.")
     return basis
 
 
-def rescale(rows: ParsedRows, prices: Floats | float, volumes: Floats | float) -> None:
+def rescale(rows: ParsedRows, prices: Array | float, volumes: Array | float) -> None:
     ones = np.ones(len(rows.micros))
-    for roles, factor in (((*PRICES, "spread", "scale"), prices), (("volume", "shares"), volumes)):
+    for roles, factor in (((*OHLC, "spread", "scale"), prices), (("volume", "shares"), volumes)):
         for role in roles:
             rows.values[role] = rows.values.get(role, ones) * factor
 
@@ -75,20 +76,20 @@ def overnight_noise(rows: ParsedRows) -> float:
     return max(float(np.percentile(gaps, 80)), 1e-4) if gaps.size else 0.01
 
 
-def _gaps(rows: ParsedRows) -> Floats:
+def _gaps(rows: ParsedRows) -> Array:
     """The log of each bar's move from the close before. In a bar of a week an event may come at any time."""
     closes = rows.values["close"]
-    return np.r_[0, np.log(rows.values["close" if _are_weeks(rows) else "open"][1:] / closes[:-1])]
+    return np.r_[0, np.log(rows.values["close" if _is_weekly_or_longer(rows) else "open"][1:] / closes[:-1])]
 
 
-def _are_weeks(rows: ParsedRows) -> bool:
+def _is_weekly_or_longer(rows: ParsedRows) -> bool:
     """Or longer."""
     return len(rows.micros) > 1 and usual_step(rows.seconds) > DAY
 
 
-def _mend_within_bars(rows: ParsedRows, steps: Floats) -> None:
+def _adjust_within_bars(rows: ParsedRows, steps: Array) -> None:
     """A long bar opens before its event and closes after it."""
-    opens, highs, lows, closes = (rows.values[role] for role in PRICES)
+    opens, highs, lows, closes = (rows.values[role] for role in OHLC)
     gaps = np.r_[0, np.log(opens[1:] / closes[:-1])]
     steps = np.where(np.abs(gaps) < np.abs(gaps - np.log(steps)), steps, 1)
     rows.values["open"] = opens = opens * steps
@@ -98,18 +99,18 @@ def _mend_within_bars(rows: ParsedRows, steps: Floats) -> None:
     rows.values["low"] = np.where(steps < 1, np.minimum(lows, opens), lows)
 
 
-def _of_later_bars(steps: Floats) -> Floats:
+def _product_of_later(steps: Array) -> Array:
     return np.r_[steps[:0:-1].cumprod()[::-1], 1]
 
 
-def _ratios(rows: ParsedRows, adjusted: Floats) -> Floats | None:
+def _ratios(rows: ParsedRows, adjusted: Array) -> Array | None:
     """The adjusted close over the close, level between events. Its rounding would read as price moves."""
     closes, known = rows.values["close"], np.flatnonzero(~np.isnan(adjusted))
     adjusted, closes = adjusted[known], closes[known]
     if len(np.unique(adjusted)) < min(2, len(rows.micros)):  # empty, or a flag such as `adjusted: True`
         return None
     if not ((adjusted > 0) & (adjusted < np.inf)).all():
-        rows.doubts.append(f"The adjusted close of {rows.source} has cells that are not prices: {CURE}.")
+        rows.doubts.append(f"The adjusted close of {rows.source} has cells that are not prices: {ADVICE}.")
         return None
     logs = np.log(adjusted / closes)
     if len(logs) > 2:  # one bad cell is no event
@@ -117,14 +118,14 @@ def _ratios(rows: ParsedRows, adjusted: Floats) -> Floats | None:
     error = point_size(adjusted) / adjusted + FLOAT_NOISE
     moves = np.diff(logs) / (error[1:] + error[:-1]) * 2
     if np.count_nonzero(moves < -1) > max(3, len(logs) / 10):
-        rows.doubts.append(f"The adjusted close of {rows.source} does not follow its close: {CURE}.")
+        rows.doubts.append(f"The adjusted close of {rows.source} does not follow its close: {ADVICE}.")
         return None
     level = np.r_[0, (np.abs(moves) > 1).cumsum()]
     logs = (np.bincount(level, logs) / np.bincount(level))[level].clip(logs - error, logs + error)
     return np.exp(logs[known.searchsorted(np.arange(len(rows.micros))).clip(max=len(known) - 1)])
 
 
-def _steps_in(ratios: Floats, gaps: Floats) -> Floats:
+def _steps_in(ratios: Array, gaps: Array) -> Array:
     steps = np.r_[1, ratios[:-1] / ratios[1:]]
     logs = np.log(steps)
     # Where two downloads were pasted together, the ratio moves although the price does not.
@@ -132,15 +133,15 @@ def _steps_in(ratios: Floats, gaps: Floats) -> Floats:
     return steps
 
 
-def _once(rows: ParsedRows, events: Floats) -> Floats:
+def _drop_copies(rows: ParsedRows, events: Array) -> Array:
     """An event that was copied to every bar of its day counts on the first."""
     copies = np.r_[False, (events[1:] == events[:-1]) & (np.diff(rows.seconds) <= DAY)]
     return np.where(copies | ~(np.isfinite(events) & (events > 0)), 0, events)
 
 
-def _take_splits(
-    rows: ParsedRows, splits: Floats, steps: Floats, gaps: Floats, noise: float, basis: Basis
-) -> Floats:
+def _apply_splits(
+    rows: ParsedRows, splits: Array, steps: Array, gaps: Array, noise: float, basis: Basis
+) -> Array:
     """Adds the splits that the prices hold to `steps`, and returns the steps of the volume."""
     shares = np.ones(len(steps))
     for row in np.flatnonzero((splits > 0) & (splits != 1)):
@@ -155,7 +156,7 @@ def _take_splits(
             seen = 1 if rows.from_yahoo or basis.ratios or not row else 1 / ratio
         steps[row] *= seen
         shares[row] = 1 / seen
-        basis.hidden_splits /= ratio if seen == 1 else 1
+        basis.applied_splits /= ratio if seen == 1 else 1
     # Beside an adjusted close alone, some vendors give the volume in today's shares and some do not.
     volume = rows.values["volume"]
     for row in np.flatnonzero((np.abs(np.log(steps)) > LARGE) & (shares == 1)):
@@ -165,13 +166,13 @@ def _take_splits(
     return shares
 
 
-def _take_dividends(
-    rows: ParsedRows, events: dict[str, Floats], steps: Floats, gaps: Floats, noise: float, basis: Basis
+def _apply_dividends(
+    rows: ParsedRows, events: dict[str, Array], steps: Array, gaps: Array, noise: float, basis: Basis
 ) -> None:
     """Adds those that `steps` lacks, if the prices hold them."""
     listed = [events.get(role, np.zeros(len(steps))) for role in ("dividend", "gains")]
     before = np.r_[rows.values["open"][0], rows.values["close"][:-1]] * steps
-    dividends, gains = (_once(rows, cash) / before for cash in listed)
+    dividends, gains = (_drop_copies(rows, cash) / before for cash in listed)
     left = gaps - np.log(steps)
     # Yahoo counts a fund's capital gains among its dividends too, on some dates.
     twice = (dividends >= gains) & (-np.expm1(left) < dividends + gains / 2)
@@ -181,29 +182,29 @@ def _take_dividends(
     lacking = (yields > 0) & (-nearby < yields / 2)
     if any((np.isinf(cash) | (cash < 0)).any() for cash in listed) or (yields[lacking] >= 1).any():
         if not basis.ratios:
-            rows.doubts.append(f"{rows.source} lists dividends that cannot be right: {CURE}.")
+            rows.doubts.append(f"{rows.source} lists dividends that cannot be right: {ADVICE}.")
         return
     if not (dates := np.flatnonzero(lacking)).size:
         return
     drops = np.log1p(-yields[dates])
     # The log of the odds that the prices hold the drops. Gaps have fat tails, so they follow Student's t.
     without, within = (np.log1p(((left[dates] - drop) / noise) ** 2 / 4) for drop in (0, drops))
-    odds = 2.5 * (without - within)[dates > 0].sum() + _odds_by_the_look(rows, dates[-1], basis)
+    odds = 2.5 * (without - within)[dates > 0].sum() + _odds_from_rounding(rows, dates[-1], basis)
     if odds > 0:
         steps[dates] *= np.exp(drops)
         basis.first_step, steps[0] = steps[0], 1
     else:
         for part in yields[dates][::-1]:  # of a price that this dividend and the later ones have lowered
-            basis.hidden_dividends /= 1 + part * basis.hidden_dividends
+            basis.applied_dividends /= 1 + part * basis.applied_dividends
     if abs(odds) < UNCLEAR and dates[-1]:
-        rows.doubts.append(f"It is not clear whether {rows.source} is adjusted for its dividends: {CURE}.")
+        rows.doubts.append(f"It is not clear whether {rows.source} is adjusted for its dividends: {ADVICE}.")
 
 
-def _odds_by_the_look(rows: ParsedRows, last: int, basis: Basis) -> float:
+def _odds_from_rounding(rows: ParsedRows, last: int, basis: Basis) -> float:
     """Real prices are whole ticks and adjusted ones are not. `last` is the bar of the last dividend."""
 
     def in_ticks(start: int, stop: int, error: float = 1e-7) -> bool:
-        prices = np.concatenate([rows.values[role][max(start, 0) : stop] for role in PRICES])
+        prices = np.concatenate([rows.values[role][max(start, 0) : stop] for role in OHLC])
         return bool(prices.size and np.mean(np.abs(prices.round(3) / prices - 1) < error) > 0.8)
 
     if basis.ratios and basis.ratios[0] != basis.ratios[1]:

@@ -1,0 +1,7 @@
+"""Short names for the array types in annotations."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Mask = NDArray[np.bool_]
