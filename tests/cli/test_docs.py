@@ -1,7 +1,8 @@
-"""The manual's links lead somewhere, its commands parse, and its client snippets run."""
+"""The manual agrees with the code: its links, commands, benchmarks, layers and client snippets."""
 
 import re
 import shlex
+import tomllib
 from pathlib import Path
 
 import click
@@ -43,6 +44,29 @@ def test_commands_and_their_options_exist(page):
         assert command, line
         known = {name for option in command.params for name in (*option.opts, *option.secondary_opts)}
         assert set(re.findall(r"--[a-z-]+", line)) <= known | {"--help"}, line
+
+
+def test_the_readme_links_to_every_page():
+    linked = {ROOT / path for path in re.findall(r"\]\((docs/[^)#]*)", prose(ROOT / "README.md"))}
+    assert linked == set((ROOT / "docs").rglob("*.md"))
+
+
+@every_page
+def test_benchmarks_and_their_options_exist(page):
+    harness = (ROOT / "benchmarks/harness.py").read_text("utf-8")
+    for name, options in re.findall(r"python -m benchmarks\.([a-z_]+)([^`\n]*)", page.read_text("utf-8")):
+        source = (ROOT / f"benchmarks/{name}.py").read_text("utf-8") + harness
+        assert [each for each in re.findall(r"--[a-z-]+", options) if f'"{each}"' not in source] == [], name
+
+
+def test_the_architecture_lists_the_layers_that_are_enforced():
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["importlinter"][
+        "contracts"
+    ]
+    [layers] = [contract["layers"] for contract in contracts if contract.get("containers") == ["barsmith"]]
+    section = prose(ROOT / "docs/architecture.md").split("\n## ")[1]
+    listed = [re.findall(r"`(\w+)`", cell) for cell in re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)]
+    assert listed == [layer.split(" | ") for layer in reversed(layers)]
 
 
 def test_the_clients_snippets_run(rule, bars_file, monkeypatch):
