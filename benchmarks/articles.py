@@ -21,7 +21,7 @@ from barsmith.cli.recipe_options import parse_pairs
 from barsmith.evaluation.backtest import Backtest, WalkForward, assess, backtest
 from barsmith.learn.recipe import RecipeOptions
 from barsmith.market.market import Market
-from barsmith.workflows.folds import Fold, Plan
+from barsmith.workflows.folds import Fold, FoldPlan
 from barsmith.workflows.jobs import Job, JobRunner, PortableRecipe, Trained, job_runner
 from barsmith.workflows.walkforward import joined, strategy_of
 from barsmith.workflows.workers import Workers
@@ -86,7 +86,7 @@ def august(options: argparse.Namespace) -> list[Entry]:
 
 def walk(options: argparse.Namespace, symbol: str) -> list[Entry]:
     market = open_market(getattr(options, symbol.lower()), symbol=symbol, start=WALK_FROM).warmed_up(256)
-    folds = Plan(folds=4).sized_for(market).cut(market)
+    folds = FoldPlan(folds=4).sized_for(market).cut(market)
     recipes = [{"algorithm": "td3", **settings(options)}, {"algorithm": "ridge", "plugins": [RIDGE]}]
     return [Entry(recipe["algorithm"], market, folds, recipe) for recipe in recipes]
 

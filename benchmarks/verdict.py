@@ -96,7 +96,7 @@ def drift(markets: int) -> Iterator[tuple[str, str, str, bool]]:
     """Exported rules, sized by the ATR, on markets that rise with a Sharpe ratio of about 3."""
     seen = barsmith.open_market(users.market_of(0)[: users.TRAINED], symbol=users.FREE)
     for long, spell in ((0.7, 8), (0.93, 24)):
-        model, count = barsmith.publish(users.Calendar(spell, long), seen, name="rule", window=64), 0
+        model, count = barsmith.publish(users.Follower(spell, long), seen, name="rule", window=64), 0
         for seed in range(markets):
             market = barsmith.open_market(users.market_of(seed, 0.04, YEAR), symbol=users.FREE)
             market = market.between(users.TRAINED, len(market.bars))

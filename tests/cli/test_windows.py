@@ -104,10 +104,11 @@ def test_bars_before_1970_go_through_every_command(run, old_days, tmp_path):
     assert run("backtest", "old", *early, "--json")["verdict"] == "in_sample"
 
     rule = ["fader", "--plugin", FADER, "--device", "cpu"]
-    run("train", *rule, *early, "--name", "fade")
+    for name, lag in ("fade", 2), ("other", 3):
+        run("train", *rule, *early, "--name", name, "--set", f"lag={lag}")
     page, deals = tmp_path / "old.html", tmp_path / "deals.csv"
     later = [*old_days, "--from", "1966-01-03", "--report", page, "--trades", deals, "--json"]
-    assert [run("backtest", name, *later)["trials"] for name in ("old", "fade")] == [1, 2]
+    assert [run("backtest", name, *later)["trials"] for name in ("other", "fade")] == [1, 2]
     assert "1966-01-03" in page.read_text("utf-8") and "1966-01" in deals.read_text()
     run("walkforward", *rule, *old_days, "--folds", 2, "--jobs", 1, "--name", "walked")
 
@@ -186,5 +187,6 @@ def test_a_missing_visual_cpp_runtime_is_explained(rule, without_visual_cpp, cli
 
 def test_other_import_errors_are_left_as_they_are(monkeypatch):
     monkeypatch.setitem(sys.modules, "barsmith.workflows.train", None)
+    monkeypatch.delitem(vars(barsmith), "train", raising=False)
     with pytest.raises(ModuleNotFoundError):
         barsmith.train  # noqa: B018

@@ -9,6 +9,7 @@ import pytest
 import barsmith
 from barsmith import Registry, backtest, open_market, simulated_bars
 from barsmith.registry.trials import Trial
+from tests.policies import Reversion
 
 
 def score_others(bars, count, **options):
@@ -81,6 +82,17 @@ def test_the_text_leads_with_the_verdict_and_states_its_conditions(rule, cli, ba
     assert text.startswith("Verdict on rule@1: edge\nA leak of later prices is the likely cause")
     for expected in ("lower spread than", "fills at the next open", "bars a year", "3.00 USD", "Costs took"):
         assert expected in text
+
+
+def test_the_text_leads_with_a_loss_or_with_no_signal(rule, cli, bars, bars_file, unseen):
+    barsmith.publish(Reversion(gain=0), bars[:1000], name="flat")
+    for model, lead in (
+        ("rule", "Lost money. Verdict on rule@1: unproven"),
+        ("flat", "Found no signal. Verdict"),
+    ):
+        assert cli(
+            "backtest", model, "--bars", bars_file, *words(unseen), "--commission", 90
+        ).stdout.startswith(lead)
 
 
 def test_a_deposit_too_small_for_the_smallest_lot_is_explained(rule, bars, unseen, tmp_path):

@@ -117,7 +117,7 @@ def test_an_empty_folder_serves_for_copying(rule, terminal, tmp_path, cli):
 
 def test_install_cautions_until_a_version_has_an_edge(rule, bars, terminal, cli):
     install = "mt5", "install", "rule", "--terminal", terminal, "--native"
-    assert "rule@1 has not earned real money" in cli(*install).stdout
+    assert "rule@1 has not passed an out-of-sample test" in cli(*install).stdout
     barsmith.backtest(rule, bars, start=bars.index[1000], end=bars.index[2000])
     assert json.loads(cli(*install, "--json").stdout)["cautions"] == []
 

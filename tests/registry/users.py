@@ -2,16 +2,16 @@
 
 import os
 import tempfile
+from statistics import NormalDist
 from unittest import mock
 
 import numpy as np
-import torch
 
 import barsmith
 from barsmith.market.symbols import BUILT_IN
 from barsmith.policy import Policy
 from barsmith.registry.model import Model
-from barsmith.registry.promotion import clearance
+from barsmith.registry.promotion import check_promotion
 from barsmith.registry.publishing import register
 
 TRAINED, TESTED = 200, 1200
@@ -28,16 +28,15 @@ OPTIONS = [
 ]
 
 
-class Calendar(Policy):
-    """Ignores prices: a coin is thrown every `spell` hours, and falls long `long` of the time."""
+class Follower(Policy):
+    """Follows the move of the last `span` bars, which predicts nothing. It is long about `long` of the time."""
 
-    def __init__(self, spell=1, long=0.5, seed=0):
+    def __init__(self, span=1, long=0.5):
         super().__init__()
-        throws = np.random.default_rng(seed).permutation(1009) < 1009 * long
-        self.spell, self.sides = spell, torch.tensor(2.0 * throws - 1).float()
+        self.span, self.bias = span, 0.7 * span**0.5 * NormalDist().inv_cdf(long)
 
     def encode(self, bars):
-        return self.sides[bars.times[:, -1] // (3600 * self.spell) % len(self.sides)]
+        return (self.bias - bars.close[:, -1 - self.span]).sign()
 
 
 def market_of(seed, drift=0.0, tested=TESTED):
@@ -51,13 +50,13 @@ def market_of(seed, drift=0.0, tested=TESTED):
 
 
 def promotable(version):
-    return not clearance(version, force=True)["forced"]
+    return not check_promotion(version, force=True)["forced"]
 
 
 def promotions(seeds, drift=0.0, long=0.5, tests=7, tested=TESTED):
     """How many users, each with a market and a home of their own, get a strategy with no skill promoted."""
     seen, count = barsmith.open_market(market_of(0)[:TRAINED], symbol=FREE), 0
-    content = barsmith.publish(Calendar(long=long), seen, name="coin", window=64).content
+    content = barsmith.publish(Follower(long=long), seen, name="coin", window=64).content
     for seed in seeds:
         with tempfile.TemporaryDirectory() as home, mock.patch.dict(os.environ, BARSMITH_HOME=home):
             model = register(Model(content), "coin", seen)

@@ -8,13 +8,13 @@ import pytest
 import barsmith
 from barsmith import InputError, Registry, open_market, retrain
 from barsmith.registry.trials import Trial
-from barsmith.workflows.folds import Plan
+from barsmith.workflows.folds import FoldPlan
 
 
 @pytest.mark.parametrize("anchored", [False, True])
 def test_folds_tile_the_tests_and_never_train_on_them(bars, anchored):
     market = open_market(bars).warmed_up(100)
-    plan = Plan(folds=7, train_bars=1000, purge=10, anchored=anchored)
+    plan = FoldPlan(folds=7, train_bars=1000, purge=10, anchored=anchored)
     folds = [*plan.cut(market), plan.final(market)]
     assert [fold.test_first for fold in folds] == [1110, *(fold.test_stop for fold in folds[:-1])]
     assert folds[-1].test_first == 3000

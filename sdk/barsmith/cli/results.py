@@ -46,8 +46,9 @@ def shows_result(command: Callable[..., "Backtest"]) -> Callable[..., None]:
 def _text(result: "Backtest") -> str:
     from barsmith.evaluation import formatting
 
+    lead = f"{result.headline}. " if result.headline in ("Lost money", "Found no signal") else ""
     sections = [
-        _wrapped([f"Verdict on {result.title}: {result.verdict}", result.reason, *result.notes]),
+        _wrapped([f"{lead}Verdict on {result.title}: {result.verdict}", result.reason, *result.notes]),
         table(formatting.figure_rows(result.figures, formatting.MAIN)),
         table(formatting.comparison_rows(result)),
         *map(table, formatting.study_tables(result).values()),

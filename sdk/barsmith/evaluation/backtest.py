@@ -15,7 +15,7 @@ from barsmith.evaluation.baselines import Baselines
 from barsmith.evaluation.inherited import at_cautious_costs, lowered_costs, open_as_trained, training_terms
 from barsmith.evaluation.result import Result
 from barsmith.evaluation.trading import Record, decisions_of, trade
-from barsmith.evaluation.verdict import Ruling, evidence_of, judge, separate_bets, tainted
+from barsmith.evaluation.verdict import Ruling, evidence_of, judge, not_out_of_sample, separate_bets
 from barsmith.market.market import Market
 from barsmith.market.terms import Terms
 from barsmith.registry.evaluations import (
@@ -23,22 +23,13 @@ from barsmith.registry.evaluations import (
     EvaluationRecord,
     Returns,
     evaluations_in,
-    findings,
     stated_costs,
 )
 from barsmith.registry.model import Model, load
 from barsmith.registry.promotion import objection
 from barsmith.registry.trials import Trial
 
-SYMBOL_COSTS = {
-    "name",
-    "spread",
-    "rollover_spread",
-    "commission",
-    "swap_long",
-    "swap_short",
-    "triple_swap_day",
-}
+SYMBOL_COSTS = {"name", "rollover_spread", "swap_long", "swap_short", "triple_swap_day", *COSTS}
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 KNOWS_DATES = (
     "It decides differently on the same prices under other dates, so it has memorised these bars; "
@@ -76,7 +67,7 @@ class WalkForward:
 def backtest(model: Any, bars: Any, **options: Any) -> Backtest:
     """Trade `bars` with a model, and put the verdict on record.
 
-    `options` are `Terms` and the options of `read_bars`. Costs and the account default to the training's.
+    `options` are the fields of `Terms` and `ReadOptions`. Costs and the account default to the training's.
     """
     model = load(model)
     market = open_as_trained(model, bars, options).warmed_up(model.card.window)
@@ -88,48 +79,38 @@ def assess(
 ) -> Backtest:
     """Count the trial, judge the record, and keep the verdict and the returns for the promotion gate."""
     market, file_hash, baselines = record.market, sha256(model.content), Baselines(record, model.card)
-    taint, trained = None if walk else tainted(model.card, market), training_terms(model)
+    seen, trained = None if walk else not_out_of_sample(model.card, market), training_terms(model)
     cautious = at_cautious_costs(market, model, trained)
     lowered = tuple(lowered_costs(market, cautious))
 
-    # A backtest that begins in sample still shows how the model did on the bars that follow.
-    unseen = market if walk else _after_training(model, market)
-    kept = baselines
+    # Promotion counts only unseen bars, and only at cautious costs. So they may have to be traded again.
+    unseen, counted = market if walk else _after_training(model, market), baselines
     if unseen and (lowered or unseen.first != market.first):
         again = (cautious if lowered else market).between(unseen.first, len(market.bars))
-        kept = Baselines(walk.trade(again) if walk else _trade(model, again), model.card)
+        counted = Baselines(walk.trade(again) if walk else _trade(model, again), model.card)
+    returns = _returns(counted) if unseen and not counted.record.deals.empty else None
 
     deals = sha256(record.deals[["time", "lots", "price"]].to_records(index=False).tobytes())
     variant, scored = "" if walk else _variant(model, market, file_hash, deals), unseen or market
     trial = Trial.of(walk.strategy if walk else f"{file_hash} {scored.period}{variant}", scored)
-    if unseen and not (kept.record if taint else record).deals.empty:
+    if returns or not (seen or record.deals.empty):
         trial.record()
     trials = trial.count()
 
-    doubts = (
-        (KNOWS_DATES, *market.doubts) if not taint and leaks.knows_dates(model, record) else market.doubts
-    )
-    ruling = _qualified(taint or judge(baselines, trials), record, doubts)
-    returns = _returns(kept) if unseen and not kept.record.deals.empty else None
-    conditions = (
-        market.fingerprint,
-        market.period,
-        market.symbol,
-        market.terms,
-        stated_costs(trained),
-        returns,
-    )
+    doubts = (KNOWS_DATES,) * (not seen and leaks.knows_dates(model, record)) + market.doubts
+    ruling = _with_doubts(seen or judge(baselines, trials), record, doubts)
+    conditions = market.fingerprint, market.period, market.symbol, market.terms, stated_costs(trained)
     EvaluationRecord(
         verdict=ruling.verdict,
         reason=ruling.reason,
         method=method,
         time=datetime.now(UTC),
-        conditions=sha256(repr(conditions).encode()),
+        conditions=sha256(repr((conditions, returns)).encode()),
         span=f"{record.bars.index[0]:%Y-%m-%d} to {record.bars.index[-1]:%Y-%m-%d}",
         lowered_costs=lowered,
-        trial=Trial.of(trial.strategy, market) if taint else trial,
+        trial=Trial.of(trial.strategy, market) if seen else trial,
         trials=trials,
-        out_of_sample=taint is None,
+        out_of_sample=not seen,
         evidence=evidence_of(baselines),
         returns=returns,
         trained_costs=stated_costs(trained),
@@ -138,13 +119,11 @@ def assess(
         deals=deals,
         walkforward=walk.name if walk else None,
     ).record(file_hash)
-
-    version = model.version if ruling.verdict == "edge" else None
-    refusal = objection(version, findings(version)) if version else None
+    refusal = objection(model.version) if model.version and ruling.verdict == "edge" else None
     return Backtest(model, baselines, ruling, trials, lowered, refusal, **details)
 
 
-def _qualified(ruling: Ruling, record: Record, doubts: tuple[str, ...]) -> Ruling:
+def _with_doubts(ruling: Ruling, record: Record, doubts: tuple[str, ...]) -> Ruling:
     if doubts and ruling.verdict == "edge":
         ruling = Ruling("unproven", f"This result cannot be trusted. {' '.join(doubts)}")
     suspicion = leaks.suspicion(record)

@@ -1,4 +1,4 @@
-"""What a result is set beside: its own orders at other costs, holding, and traders with no skill."""
+"""What a result is compared with: its own orders at other costs, buy and hold, and random traders."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -13,7 +13,7 @@ from barsmith.evaluation.trading import Record, returns_of
 from barsmith.market.market import Market
 from barsmith.registry.deflated_sharpe import sharpe
 from barsmith.runtime.card import Card
-from barsmith.signature import ORDER_COLUMNS
+from barsmith.signature import OPEN, ORDER_COLUMNS, TARGET_LOTS, TICK_VALUE
 
 Array = NDArray[np.float64]
 RANDOM_TRADERS = 200
@@ -23,7 +23,7 @@ AMPLE_DEPOSIT = 1e11  # no margin call or daily loss interrupts a baseline
 
 
 class Baselines:
-    """Curves are like `Record.equity`: the deposit, then each close."""
+    """Each curve is like `Record.equity`: the deposit, then the equity at each close."""
 
     def __init__(self, record: Record, card: Card | None = None) -> None:
         """`card` says how the strategy chose its lots. Without it they are taken to be fixed."""
@@ -32,18 +32,18 @@ class Baselines:
 
     @cached_property
     def orders(self) -> Array:
-        """The strategy's orders, less what the support guard refused to open."""
+        """The strategy's orders, without what the support guard refused to open."""
         bars = self.record.bars
         orders = np.column_stack([bars[column].to_numpy() for column in ORDER_COLUMNS])
         refused = bars["support"].to_numpy() < self.market.terms.min_support
         held = np.maximum(bars["position"].to_numpy()[refused, None] * [1, -1], 0)
-        orders[refused, ::3] = np.minimum(orders[refused, ::3], held)
+        orders[refused, TARGET_LOTS] = np.minimum(orders[refused, TARGET_LOTS], held)
         return orders
 
     @cached_property
     def sides(self) -> Array:
         """1, 0 or -1: the side that the strategy asked for at each bar."""
-        return np.sign(self.orders[:, 0] - self.orders[:, 3])
+        return np.sign(_net_lots(self.orders))
 
     def at_costs(self, scale: float) -> Array:
         """The same orders, with spread, commission, slippage and swap charges multiplied."""
@@ -54,10 +54,12 @@ class Baselines:
     def buy_and_hold(self) -> Array:
         """The deposit's worth of the symbol, without leverage, paying the same spread and swap."""
         market, symbol = self.market, self.market.symbol
-        lot_value = market.bars.values[market.first, 0] * market.limits(market.first)[1] / symbol.point
+        lot_value = (
+            market.bars.values[market.first, OPEN] * market.limits(market.first)[TICK_VALUE] / symbol.point
+        )
         # A round position is traded and then scaled, since the deposit seldom buys a whole number of steps.
         orders = np.zeros((1, len(market), len(ORDER_COLUMNS)))
-        orders[..., 0] = lots = min(100 * symbol.min_lot, symbol.max_lot)
+        orders[..., ORDER_COLUMNS.index("buy_lots")] = lots = min(100 * symbol.min_lot, symbol.max_lot)
         profit = _with_ample_deposit(market, max_lots=None).replay(orders)[0] - AMPLE_DEPOSIT
         return self.deposit * (1 + np.concatenate([[0.0], profit]) / (lots * lot_value))
 
@@ -88,8 +90,12 @@ class Baselines:
         }
 
 
+def _net_lots(orders: Array) -> Array:
+    return orders[..., TARGET_LOTS] @ [1.0, -1.0]
+
+
 def _lots_traded(orders: Array) -> float:
-    return float(np.abs(np.diff(orders[..., 0] - orders[..., 3], prepend=0)).sum())
+    return float(np.abs(np.diff(_net_lots(orders), prepend=0)).sum())
 
 
 def _simulator(market: Market, **changes: Any) -> Simulator:

@@ -13,6 +13,7 @@ from barsmith.market.symbols import DOLLARS
 from barsmith.market.terms import Terms
 from barsmith.registry.evaluations import stated_costs, versions_with
 from barsmith.registry.model import Model
+from barsmith.signature import CLOSE
 
 ACCOUNT = ("deposit", "currency", "leverage", "account", "stop_out", "conversion_rate")
 
@@ -24,19 +25,17 @@ def training_terms(model: Model) -> dict[str, Any]:
 
 
 def open_as_trained(model: Model, bars: Any, options: Mapping[str, Any]) -> Market:
-    """The market under `options`, and under the training's costs and account where they are silent."""
+    """The market under `options`, and with the training's costs and account for those not given."""
     if isinstance(bars, Market):
         return bars
-    trained, given = (
-        training_terms(model),
-        {key: value for key, value in options.items() if value is not None},
-    )
+    trained = training_terms(model)
+    given = {key: value for key, value in options.items() if value is not None}
     account = {key: trained[key] for key in ACCOUNT if key in trained and key not in given}
     if "currency" in given and str(given["currency"]).upper() != trained.get("currency"):
         account = {key: value for key, value in account.items() if key not in ("deposit", "conversion_rate")}
     market = model.open_market(bars, **account | given)
     costs = {name: cost for name, cost in _restated(model, trained, market).items() if name not in given}
-    if market.symbol != model.card.symbol:  # the user has described another broker, whose costs stand too
+    if market.symbol != model.card.symbol:  # the user has described another broker, so the higher cost counts
         costs = {name: cost for name, cost in costs.items() if name in _lower(market, {name: cost})}
     taken = [
         f"--{key.replace('_', '-')} {value if isinstance(value, str) else format(value, '.12g')}"
@@ -58,7 +57,7 @@ def at_cautious_costs(market: Market, model: Model, trained: Mapping[str, Any]) 
     symbol, terms, stated = market.symbol, market.terms, _restated(model, trained, market)
     own = model.card.symbol
     points = own.point / symbol.point
-    price = market.bars.values[-1:, 3]
+    price = market.bars.values[-1:, CLOSE]
     least_spread = max(symbol.spread, own.spread * points)
     spread = max(least_spread, market.costs.spread, stated.get("spread", 0))
     rollover = max(market.costs.rollover_spread, Costs(own, Terms()).rollover_spread * points, 2 * spread)
@@ -74,15 +73,15 @@ def at_cautious_costs(market: Market, model: Model, trained: Mapping[str, Any]) 
         swaps[name] = options[int(np.argmin(nightly))]
     # A file's own spreads count, unless the training too overruled them: some brokers write a placeholder.
     overruled = terms.spread is not None and stated.get("spread", 0) >= least_spread
-    dearest = {"spread": spread, "rollover_spread": rollover, **swaps}
-    dearest["commission"] = max(commission, stated.get("commission", 0))
+    highest = {"spread": spread, "rollover_spread": rollover, **swaps}
+    highest["commission"] = max(commission, stated.get("commission", 0))
     changes = {"spread": spread if overruled else None, "commission": None, "swap": None}
     changes["slippage"] = max(terms.slippage, stated.get("slippage", 0))
     if spread > market.costs.spread:
         changes["max_spread"] = None  # or the guard would refuse every order
     return replace(
         market,
-        symbol=symbol.model_copy(update=dearest),
+        symbol=symbol.model_copy(update=highest),
         terms=terms.model_copy(update=changes),
         cost_scale=max(market.cost_scale, 1),
     )
@@ -113,7 +112,7 @@ def _charges(market: Market) -> dict[str, Any]:
     charges: dict[str, Any] = {
         "spread": np.array(costs.spreads(bars.spread[rows], bars.times[rows], bars.clock, bars.timeframe)),
         "commission": costs.commission,
-        "swap": -costs.nightly_swap(bars.values[-1:, 3]),
+        "swap": -costs.nightly_swap(bars.values[-1:, CLOSE]),
         "slippage": market.terms.slippage,
     }
     return {name: charge * market.cost_scale for name, charge in charges.items()}

@@ -12,6 +12,7 @@ from barsmith.account import feed
 from barsmith.evaluation.trading import Record
 from barsmith.market.market import Market
 from barsmith.runtime.card import Card
+from barsmith.signature import TARGET_LOTS
 
 Array = NDArray[np.float64]
 Sources = NDArray[np.int64]
@@ -32,9 +33,9 @@ class RandomTraders:
 def retimed(sides: Array, traders: int, at_once: int) -> Iterator[Sources]:
     """[trader, bar]: the bar of the strategy whose order each trader sends.
 
-    The spells long, flat and short keep their order and each side its share of the time, which
-    matches turnover and direction. Each spell is stretched at random, since a mere shift would
-    hand a strategy that trades by the clock its own timing back; then the whole is shifted.
+    The long, flat and short periods keep their order, and each side keeps its share of the time. So turnover
+    and direction match. Each period gets a random length, and then all are shifted. A shift alone could
+    repeat the timing of a strategy that trades by the time of day.
     """
     rng, count = np.random.default_rng(0), len(sides)
     edges = np.concatenate([[0], np.flatnonzero(np.diff(sides)) + 1, [count]])
@@ -55,7 +56,7 @@ def retimed(sides: Array, traders: int, at_once: int) -> Iterator[Sources]:
 class RiskOrders:
     """A strategy's orders as shares of a full position and multiples of the ATR, to send at any other bar.
 
-    Lots that suited a calm market would be a much larger bet in a wild one, and would lose by that alone.
+    With the strategy's own lots, a trader would risk too much in volatile periods, and score worse for it.
     """
 
     def __init__(self, record: Record, orders: Array, card: Card) -> None:
@@ -65,12 +66,12 @@ class RiskOrders:
         lots_per_money = sizing.risk / (sizing.min_stop * self.atr * symbol.contract_size * rates)
         self.full, self.band, self.symbol = market.terms.deposit * lots_per_money, sizing.band, symbol
 
-        lots, own_full = orders[:, ::3], (record.equity[:-1].clip(1e-9) * lots_per_money)[:, None]
+        lots, own_full = orders[:, TARGET_LOTS], (record.equity[:-1].clip(1e-9) * lots_per_money)[:, None]
         wanted = (record.bars["wanted_lots"].to_numpy()[:, None] * [1, -1]).clip(0)
         # Each trader rounds for itself, so it starts from the lots before rounding, unless a guard cut them.
         rounded = (lots > 0) & (np.abs(wanted - lots) <= sizing.band * own_full + symbol.lot_step)
         self.relative = orders / self.atr[:, None]
-        self.relative[:, ::3] = (np.where(rounded, wanted, lots) / own_full).clip(max=1)
+        self.relative[:, TARGET_LOTS] = (np.where(rounded, wanted, lots) / own_full).clip(max=1)
 
     def at(self, sources: Sources) -> Array:
         """[trader, bar, ORDER_COLUMNS], sized for the deposit."""
@@ -92,7 +93,7 @@ def _usable_atr(market: Market, card: Card) -> Array:
 def _size(orders: Array, full: Array, atr: Array, band: float, min_lot: float, lot_step: float) -> None:
     """In place, with the rounding and the band that `Sizing` has."""
     for trader in range(len(orders)):
-        for side in (0, 3):
+        for side in (0, 3):  # each side's columns are its lots, then its two distances
             lots = 0.0
             for bar in range(len(full)):
                 order = orders[trader, bar]

@@ -16,16 +16,10 @@ from plotly.offline import get_plotlyjs
 from barsmith.evaluation import formatting
 from barsmith.evaluation.result import Result
 from barsmith.evaluation.trading import Record
+from barsmith.signature import HIGH, OPEN, PRICES
 
 CURVE_BUCKETS = 1500
 MOST_BARS, MOST_DEALS = 100_000, 200_000  # on the price chart, the latest
-MEANINGS = {
-    "edge": "Evidence of an edge",
-    "unproven": "Unproven",
-    "in_sample": "In sample: this proves nothing",
-    "too_few_trades": "Too few trades to judge",
-    "collapsed": "Collapsed",
-}
 
 
 def page(result: Result) -> str:
@@ -37,7 +31,7 @@ def page(result: Result) -> str:
     return Template((here / "report.html").read_text("utf-8")).substitute(
         title=escape(f"{result.title} on {market.symbol.name} {result.model.card.timeframe}"),
         verdict=result.verdict,
-        meaning=MEANINGS[result.verdict],
+        meaning=result.headline,
         reason=escape(result.reason),
         notes=_items(result.notes),
         main=_table(formatting.figure_rows(result.figures, formatting.MAIN)),
@@ -97,7 +91,7 @@ def _prices(record: Record) -> dict[str, Any]:
     first = max(market.first, len(market.bars) - MOST_BARS)
     times, points = (
         market.bars.times[first:],
-        (market.bars.values[first:, :4] / point).round().astype(np.int64),
+        (market.bars.values[first:, PRICES] / point).round().astype(np.int64),
     )
     deals = record.deals[record.deals["time"] >= np.datetime64(int(times[0]), "s")][-MOST_DEALS:]
     bar = times.searchsorted(deals["time"].to_numpy("datetime64[s]").astype(np.int64))
@@ -105,12 +99,12 @@ def _prices(record: Record) -> dict[str, Any]:
         "digits": market.symbol.digits,
         "whole": first == market.first and len(deals) == len(record.deals),
         "time": np.diff(times, prepend=0).tolist(),
-        "open": np.diff(points[:, 0], prepend=0).tolist(),
-        "above_open": (points[:, 1:] - points[:, :1]).T.tolist(),
+        "open": np.diff(points[:, OPEN], prepend=0).tolist(),
+        "above_open": (points[:, HIGH:] - points[:, [OPEN]]).T.tolist(),
         "deals": {
             "bar": np.diff(bar, prepend=0).tolist(),
             "above_open": (
-                (deals["price"].to_numpy() / point).round().astype(np.int64) - points[bar, 0]
+                (deals["price"].to_numpy() / point).round().astype(np.int64) - points[bar, OPEN]
             ).tolist(),
             "buys": (deals["type"] == "buy").astype(int).tolist(),
             "closes": (deals["direction"] == "out").astype(int).tolist(),

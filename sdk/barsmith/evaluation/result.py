@@ -19,6 +19,13 @@ from barsmith.evaluation.verdict import (
 )
 from barsmith.registry.model import Model
 
+HEADLINES = {
+    "edge": "Evidence of an edge",
+    "unproven": "Unproven",
+    "in_sample": "In sample: this proves nothing",
+    "too_few_trades": "Too few trades to judge",
+    "collapsed": "Stayed flat or on one side",
+}
 OFTEN = 0.2  # of the bars
 
 
@@ -66,6 +73,15 @@ class Result:
     def reason(self) -> str:
         return self.ruling.reason
 
+    @property
+    def headline(self) -> str:
+        """The verdict in plain words."""
+        if self.verdict == "collapsed" and not self.bars["wanted_lots"].any():
+            return "Found no signal"
+        if self.verdict == "unproven" and self.figures["net_profit"] < 0:
+            return "Lost money"
+        return HEADLINES[self.verdict]
+
     @cached_property
     def figures(self) -> Figures:
         return figures_of(self.record) | {
@@ -98,7 +114,7 @@ class Result:
 
     @property
     def notes(self) -> list[str]:
-        """What a reader must know beside the verdict."""
+        """What the user must know besides the verdict."""
         market, notes = self.record.market, list(self.remarks)
         if self.objection:
             notes.append(f"It cannot be promoted, because {self.objection}.")

@@ -1,4 +1,4 @@
-"""The statistics that tell skill from luck. Every Sharpe ratio here is per bar."""
+"""The bootstrap interval and the probability of overfitting. Every Sharpe ratio here is per bar."""
 
 from itertools import combinations
 
@@ -19,7 +19,7 @@ def block_length(bars: int) -> int:
 
 
 def sharpe_interval(returns: Array) -> tuple[float, float]:
-    """By a circular block bootstrap. A block is known by its two sums, so no resample is ever built."""
+    """By a circular block bootstrap. Only each block's two sums are needed, so no resample is built."""
     count, block = len(returns), block_length(len(returns))
     wrapped = np.r_[0.0, returns, returns[: block - 1]]
     running = np.stack([wrapped, wrapped**2]).cumsum(axis=1)

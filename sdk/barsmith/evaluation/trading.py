@@ -1,4 +1,4 @@
-"""An exported model trading a market bar by bar, with its own position fed back to it."""
+"""An exported model trades a market bar by bar, and sees its own position at each."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,8 +16,8 @@ from barsmith.signature import ACCOUNT_COLUMNS, ORDER_COLUMNS, Outputs
 
 Array = NDArray[np.float64]
 Decide = Callable[[int, Array, Array], Outputs]
-"""Given a bar's number, and an account and limits for it and each of the next. It may answer fewer."""
-REACH = 24  # bars that a call decides, for each that the last calls settled
+"""Takes a bar's number, and the accounts and limits for that bar and the next ones. It may answer fewer."""
+REACH = 24  # bars that a call decides, for each bar that a recent call got right
 MOST_AHEAD = 512
 BARS_A_CHUNK = 4096  # market states held at once
 
@@ -41,7 +41,7 @@ class Record:
 
 
 def returns_of(equity: Array) -> Array:
-    """Each bar's change as a share of the equity before it. A ruined account has lost all, and no more."""
+    """Each bar's change as a share of the equity before it. The worst return is -1."""
     before = equity[:-1]
     return np.divide(np.diff(equity), before, out=np.zeros(len(before)), where=before > 0).clip(min=-1)
 
@@ -49,8 +49,8 @@ def returns_of(equity: Array) -> Array:
 def trade(market: Market, decide: Decide) -> Record:
     """The decisions that one call per bar would give, in far fewer calls.
 
-    Each call decides a run of bars from guesses of the account at each. Decisions stand as far as the guesses
-    were exact, and the rest make the next guesses, which soon come true since lots and prices are rounded.
+    Each call decides many bars, from a guess of the account at each. Decisions are kept up to the first wrong
+    guess, and the others give the next guesses. These soon become exact, since lots and prices are rounded.
     """
     simulator, count = Simulator(market, log=True), len(market)
     limits, accounts = simulator.limits_at(market.range), simulator.accounts.repeat(count + 1, axis=0)

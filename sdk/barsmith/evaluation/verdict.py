@@ -25,8 +25,8 @@ class Ruling:
     reason: str
 
 
-def tainted(card: Card, market: Market) -> Ruling | None:
-    """Why these bars can prove nothing about this model, if they cannot."""
+def not_out_of_sample(card: Card, market: Market) -> Ruling | None:
+    """The ruling if the model has seen these bars or later ones; otherwise None."""
     period = Period.of(market.period)
     if card.seen is None:
         return Ruling(
@@ -64,7 +64,7 @@ def beaten(baselines: Baselines) -> float:
 
 
 def separate_bets(baselines: Baselines) -> int:
-    """Every trimming of a position is a trade, but not a new opinion."""
+    """Entries on a new side, or after a stop. Resizing a position makes a trade, but not a new bet."""
     deals, sides = baselines.record.deals, baselines.sides
     stopped = deals["time"][deals["reason"].isin(["stop_loss", "take_profit"])].nunique()
     return int(np.sum((np.diff(sides, prepend=0) != 0) & (sides != 0))) + stopped
@@ -83,7 +83,9 @@ def _collapsed(baselines: Baselines) -> Ruling | None:
         return Ruling("collapsed", f"It stayed flat on all {len(sides):,} bars{_why_flat(record)}.")
     for side, name in ((1, "long"), (-1, "short")):
         if (share := np.mean(sides == side)) >= ONE_SIDED and len(sides) >= ONE_SIDED_BARS:
-            reason = f"It was {name} on {share:.0%} of the bars, so its result is the market's, not its own."
+            reason = (
+                f"It was {name} on {share:.0%} of the bars, so its result only shows how the market moved."
+            )
             return Ruling("collapsed", reason)
     return None
 
@@ -95,7 +97,7 @@ def _why_flat(record: Record) -> str:
     if bars["buy_lots"].any():
         return ": its buys and sells always cancelled out"
     if not declined_bars(record):
-        return ": it never wanted a position, as when training finds nothing that holds up on validation bars"
+        return ": it never wanted a position, as happens when training finds no signal"
     wanted, least = bars["wanted_lots"].abs().max(), market.symbol.min_lot
     return (
         f", because the smallest lot ({least:g}) risks too much for a deposit of {market.terms.deposit:,.0f} "
@@ -139,7 +141,9 @@ def _against_luck(baselines: Baselines, trials: int) -> Ruling:
     if share < CONFIDENCE:
         return Ruling("unproven", f"{result} may be luck: it beat {peers}, {needed}.")
     if confidence < CONFIDENCE:
-        reason = f"{result} owes much to the market's drift: the confidence in the rest{among} is"
+        reason = (
+            f"{result} may come from the market's drift: the confidence that it beats the drift{among} is"
+        )
         return Ruling("unproven", f"{reason} {percent(confidence)}, {needed}.")
     reason = (
         f"{result} on unseen bars beat {peers}, and the confidence in it{among} is {percent(confidence)}."

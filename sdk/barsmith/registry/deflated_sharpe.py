@@ -77,14 +77,14 @@ class Moments(Config):
     def deflated(self, trials: int, no_skill: float = 0.0) -> float:
         """The confidence of beating the best of `trials` strategies whose true ratio is `no_skill`.
 
-        They are taken to vary as independent ones would. The variance that the trials showed is
-        not used: it is noise when they are few, and mostly measures their costs when they are many.
+        The trials are assumed to be independent. Their observed variance is not used: with few trials it
+        is noise, and with many it mostly measures their costs.
         """
         return self.chance_above(no_skill + expected_best(trials) / math.sqrt(self.bars))
 
 
 class Evidence(Config):
-    """Enough of a result to deflate it again when more trials have been made."""
+    """What is needed to deflate a result again after more trials."""
 
     moments: Moments
     no_skill: float

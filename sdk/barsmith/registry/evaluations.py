@@ -3,7 +3,7 @@
     verdicts/SHA256/HASH.json
 
 A backtest's folder is named after the model's file, so the verdict holds for it as a version, as an export
-and on the machine it is packed for. A walk-forward has its own folder, since other models made its trades.
+and on another machine. A walk-forward has its own folder, since other models made its trades.
 """
 
 import base64
@@ -68,7 +68,7 @@ class EvaluationRecord(Stored):
     time: datetime
     """When this result was first seen."""
     conditions: str
-    """A hash of the bars, the terms and the returns. Only the very same result replaces a finding."""
+    """A hash of the bars, the terms and the returns. Only the very same result replaces an evaluation."""
     span: str
     """The days of the first bar and the last, on their file's clock."""
     lowered_costs: tuple[str, ...]
@@ -83,7 +83,7 @@ class EvaluationRecord(Stored):
     """Those of the version that was scored; another version can have the same file. None in format 1."""
     doubted: bool = False
     variant: str = ""
-    """Tells one account and set of guards from another."""
+    """A hash of the account and the guards; empty for the defaults."""
     deals: str = ""
     """A hash of the deals."""
     walkforward: str | None = None
@@ -121,13 +121,15 @@ def stated_costs(terms: Mapping[str, Any]) -> dict[str, float]:
     return {name: abs(terms[name]) for name in COSTS if terms.get(name) is not None}
 
 
-def findings(version: Version) -> list[EvaluationRecord]:
-    """Those of its file and of the walk-forward that made it. Out of sample first, then the longest."""
+def evaluations_of(version: Version) -> list[EvaluationRecord]:
+    """Of the version's file, and of the walk-forward that made it. Out of sample first, then the longest."""
     of_file = evaluations_in(version.file_hash)
-    found = [finding for finding in of_file if not finding.walkforward]
+    found = [evaluation for evaluation in of_file if not evaluation.walkforward]
     if walkforward := walkforward_of(version):
         found += evaluations_in(sha256(walkforward.encode()))
-    if walkforward and walkforward.startswith(FORMAT_1_ID):  # each lies with the file that it ended in
+    if walkforward and walkforward.startswith(
+        FORMAT_1_ID
+    ):  # format 1 stored each under its final model's file
         hashes = {each.file_hash for each in _readable(Registry().versions(version.name))}
         earlier = (each for file_hash in hashes for each in evaluations_in(file_hash))
         found += {each.conditions: each for each in earlier if each.walkforward == walkforward}.values()
@@ -147,7 +149,7 @@ def walkforward_of(version: Version) -> str | None:
     later = [each for each in evaluations_in(version.file_hash) if each.walkforward and each.time >= created]
     if not later:
         return None
-    first = min(later, key=lambda finding: finding.time)
+    first = min(later, key=lambda evaluation: evaluation.time)
     twins = versions_with(version.file_hash)
     return None if any(created < twin.manifest.created <= first.time for twin in twins) else first.walkforward
 
@@ -159,10 +161,10 @@ def versions_with(file_hash: str) -> list[Version]:
 
 
 def adopt(file_hash: str, packed: Iterable[EvaluationRecord]) -> None:
-    """Take in the findings that came with a packed version. This machine's own are kept."""
-    for finding in packed:
-        if not finding.path(file_hash).exists():
-            finding.record(file_hash)
+    """Add the evaluations of a packed version, without replacing any that are already here."""
+    for evaluation in packed:
+        if not evaluation.path(file_hash).exists():
+            evaluation.record(file_hash)
 
 
 def _readable(versions: Iterable[Version]) -> Iterator[Version]:

@@ -13,37 +13,39 @@ from barsmith.registry.evaluations import EvaluationRecord
 Array = NDArray[np.float64]
 BARS, SUM, SQUARES, CUBES, FOURTHS, GROWTH, NO_SKILL = range(7)
 """What is summed over a stretch's returns. `GROWTH` is their logarithms, `NO_SKILL` the ratio to beat."""
-USUAL_DEVIATION = 1e-3  # of a bar's return, where no finding has kept any
+USUAL_DEVIATION = 1e-3  # of a bar's return, where no evaluation has kept any
 
 
 @dataclass(frozen=True)
-class Joined:
-    """Time is cut into *stretches* wherever a test began or ended."""
+class JoinedRecord:
+    """Time is cut into *stretches* at the start and the end of each test."""
 
-    findings: Sequence[EvaluationRecord]
+    evaluations: Sequence[EvaluationRecord]
     """Those that traded on unseen bars, oldest first."""
     edges: NDArray[np.int64]
     traded: NDArray[np.bool_]
-    """[finding, stretch]"""
+    """[evaluation, stretch]"""
     sums: Array
-    """[stretch, sum], from the finding that did worst there."""
+    """[stretch, sum], from the evaluation that did worst there."""
     unreliable: NDArray[np.bool_]
     """[stretch]: scored only on doubted bars or at too low a cost, so only a loss counts."""
 
     @classmethod
-    def of(cls, findings: Sequence[EvaluationRecord], trained_costs: Mapping[str, float]) -> "Joined | None":
-        kept = sorted(filter(_has_traded, findings), key=lambda finding: finding.time)
+    def of(
+        cls, evaluations: Sequence[EvaluationRecord], trained_costs: Mapping[str, float]
+    ) -> "JoinedRecord | None":
+        kept = sorted(filter(_has_traded, evaluations), key=lambda evaluation: evaluation.time)
         if not kept:
             return None
-        spans = np.array([_span(finding) for finding in kept])
+        spans = np.array([_span(evaluation) for evaluation in kept])
         edges = np.unique(spans)
         sums = _sums(kept, edges)
         traded = sums[..., SQUARES] > 0
-        doubted = np.array([finding.doubted for finding in kept])[:, None]
-        cheap = np.array([_is_cheap(finding, trained_costs) for finding in kept])[:, None]
+        doubted = np.array([evaluation.doubted for evaluation in kept])[:, None]
+        cheap = np.array([_is_cheap(evaluation, trained_costs) for evaluation in kept])[:, None]
         covers = (spans[:, :1] <= edges[:-1]) & (edges[1:] <= spans[:, 1:])
         reliable = (covers & ~doubted & ~cheap).any(axis=0)
-        # A result on doubted bars gives way once the same bars have been read correctly.
+        # A result on doubted bars is dropped once the same bars have been tested on trusted data.
         counts = traded & ~(doubted & reliable)
         worst = np.where(counts, sums[..., GROWTH], np.inf).argmin(axis=0)
         chosen = sums[worst, np.arange(len(worst))] * counts.any(axis=0)[:, None]
@@ -75,48 +77,48 @@ class Joined:
     def looks(self, fewest_bets: int) -> list[NDArray[np.bool_]]:
         """The stretches known after each test that added bars, once there were enough bets to judge."""
         looks, known, bets = [], np.zeros(len(self.sums), bool), 0
-        for finding, traded in zip(self.findings, self.traded, strict=True):
+        for evaluation, traded in zip(self.evaluations, self.traded, strict=True):
             if (traded & ~known).any():
                 known = known | traded
-                bets += finding.returns.bets if finding.returns else fewest_bets
+                bets += evaluation.returns.bets if evaluation.returns else fewest_bets
                 looks += [known] if bets >= fewest_bets else []
         return looks or [known]
 
 
-def _has_traded(finding: EvaluationRecord) -> bool:
-    if finding.from_format_1:
-        return finding.out_of_sample and finding.evidence.moments.sharpe != 0
-    return finding.returns is not None
+def _has_traded(evaluation: EvaluationRecord) -> bool:
+    if evaluation.from_format_1:
+        return evaluation.out_of_sample and evaluation.evidence.moments.sharpe != 0
+    return evaluation.returns is not None
 
 
-def _span(finding: EvaluationRecord) -> tuple[int, int]:
-    scored = finding.returns or finding.trial
+def _span(evaluation: EvaluationRecord) -> tuple[int, int]:
+    scored = evaluation.returns or evaluation.trial
     return scored.start, scored.end
 
 
-def _is_cheap(finding: EvaluationRecord, trained_costs: Mapping[str, float]) -> bool:
-    if finding.trained_costs is None:
-        return bool(finding.lowered_costs)
-    return any(cost > finding.trained_costs.get(name, 0) for name, cost in trained_costs.items())
+def _is_cheap(evaluation: EvaluationRecord, trained_costs: Mapping[str, float]) -> bool:
+    if evaluation.trained_costs is None:
+        return bool(evaluation.lowered_costs)
+    return any(cost > evaluation.trained_costs.get(name, 0) for name, cost in trained_costs.items())
 
 
-def _sums(findings: Sequence[EvaluationRecord], edges: NDArray[np.int64]) -> Array:
-    """[finding, stretch, sum]"""
-    sums = np.zeros((len(findings), len(edges) - 1, NO_SKILL + 1))
-    for row, finding in zip(sums, findings, strict=True):
-        if finding.returns:
-            times, values = finding.returns.unpacked()
+def _sums(evaluations: Sequence[EvaluationRecord], edges: NDArray[np.int64]) -> Array:
+    """[evaluation, stretch, sum]"""
+    sums = np.zeros((len(evaluations), len(edges) - 1, NO_SKILL + 1))
+    for row, evaluation in zip(sums, evaluations, strict=True):
+        if evaluation.returns:
+            times, values = evaluation.returns.unpacked()
             stretch, squares = edges.searchsorted(times, side="right") - 1, values * values
             growth = np.log1p(values.clip(min=1e-9 - 1))
             for column, terms in enumerate([None, values, squares, squares * values, squares**2, growth]):
                 row[:, column] = np.bincount(stretch, terms, len(row))
-            row[:, NO_SKILL] = finding.returns.no_skill * row[:, BARS]
+            row[:, NO_SKILL] = evaluation.returns.no_skill * row[:, BARS]
     bars, squares = sums[..., BARS].sum(), sums[..., SQUARES].sum()
     deviation = np.sqrt(squares / bars) if squares else USUAL_DEVIATION
-    for row, finding in zip(sums, findings, strict=True):
-        if not finding.returns:  # format 1 kept only moments, so they are spread evenly over its time
-            moments, (start, end) = finding.evidence.moments, _span(finding)
+    for row, evaluation in zip(sums, evaluations, strict=True):
+        if not evaluation.returns:  # format 1 kept only moments, so they are spread evenly over its time
+            moments, (start, end) = evaluation.evidence.moments, _span(evaluation)
             means = moments.means(deviation)
-            per_bar = [1, *means, means[0] - means[1] / 2, finding.evidence.no_skill]
+            per_bar = [1, *means, means[0] - means[1] / 2, evaluation.evidence.no_skill]
             row[:] = np.outer(moments.bars * np.diff(edges.clip(start, end)) / (end - start), per_bar)
     return sums

@@ -1,6 +1,6 @@
-"""The brake for all of a model's clients.
+"""The halt that stops all of a model's clients.
 
-models/NAME/halt.json       present only while the brake is on; empty if the disk was full
+models/NAME/halt.json       present only during a halt; empty if the disk was full
 models/NAME/halt.flatten    empty; it says to flatten, if that could not be written in halt.json
 """
 

@@ -1,23 +1,15 @@
-"""What is known about an artifact. The card travels inside the ONNX file; the manifest lies beside it."""
+"""The manifest: a version's card, hashes and origin. It is stored beside the ONNX file."""
 
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Self
-
-from pydantic import ValidationError
+from typing import Any
 
 from barsmith.core.config import Config
-from barsmith.core.errors import CorruptError
-from barsmith.core.storage import read_versioned
+from barsmith.core.stored import Stored
 from barsmith.runtime.card import Card
-
-if TYPE_CHECKING:
-    pass
-
-MANIFEST_FORMAT = 1
 
 
 class Provenance(Config):
-    """How an artifact came to be."""
+    """How an artifact was made."""
 
     recipe: dict[str, Any] = {}  # noqa: RUF012
     """Every setting of the training run, defaults included."""
@@ -30,8 +22,7 @@ class Provenance(Config):
     packages: dict[str, str] = {}  # noqa: RUF012
 
 
-class Manifest(Config):
-    format: int = MANIFEST_FORMAT
+class Manifest(Stored):
     name: str
     version: int
     created: datetime
@@ -39,10 +30,3 @@ class Manifest(Config):
     """The SHA-256 of each file in the version's folder."""
     card: Card
     provenance: Provenance
-
-    @classmethod
-    def read(cls, content: bytes, what: str) -> Self:
-        try:
-            return cls.model_validate(read_versioned(content, MANIFEST_FORMAT, what))
-        except ValidationError:
-            raise CorruptError(f"{what} is damaged: its fields are not a manifest's.") from None

@@ -1,4 +1,4 @@
-"""The promotion gate. It reads a version's whole record, to which scoring again can only add."""
+"""The promotion gate. It reads every test of a version, so a new test cannot hide an earlier loss."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,20 +6,19 @@ from typing import Any
 from barsmith.core.errors import InputError
 from barsmith.core.formatting import percent
 from barsmith.registry.deflated_sharpe import CONFIDENCE, FEWEST_BETS
-from barsmith.registry.evaluations import EvaluationRecord, findings, stated_costs
-from barsmith.registry.evidence import Joined
+from barsmith.registry.evaluations import EvaluationRecord, evaluations_of, stated_costs
+from barsmith.registry.evidence import JoinedRecord
 from barsmith.registry.versions import Version
 
 LATER_LOOKS = 0.01
-"""The chance of a false edge that all the looks at a record after the first may add, together."""
+"""How much all the tests after the first may add, together, to the chance of a false promotion."""
 
 
-def clearance(version: Version, force: bool = False) -> dict[str, Any]:
+def check_promotion(version: Version, force: bool = False) -> dict[str, Any]:
     """What to record with a promotion, or an error if the version has not earned one."""
-    found = findings(version)
-    reason = objection(version, found)
-    if reason and not force:
+    if (reason := objection(version)) and not force:
         raise InputError(f"{version} is not promoted, because {reason}; --force promotes it all the same.")
+    found = evaluations_of(version)
     deciding = next(iter(found if reason else _edges(found)), None)
     return {
         "forced": bool(reason),
@@ -30,37 +29,38 @@ def clearance(version: Version, force: bool = False) -> dict[str, Any]:
 
 
 def caution(version: Version | None) -> str | None:
-    """For the ways to trade that need no promotion."""
-    reason = version and objection(version, findings(version))
-    return f"Caution: {version} has not earned real money, because {reason}." if reason else None
+    """A warning for the ways to trade that need no promotion."""
+    reason = version and objection(version)
+    return f"Caution: {version} has not passed an out-of-sample test: {reason}." if reason else None
 
 
-def objection(version: Version, found: Sequence[EvaluationRecord]) -> str | None:
-    """Why this version, whose findings these are, may not be promoted."""
-    if not (unseen := [finding for finding in found if finding.out_of_sample]):
+def objection(version: Version) -> str | None:
+    """Why this version may not be promoted, or None."""
+    found = evaluations_of(version)
+    if not (unseen := [evaluation for evaluation in found if evaluation.out_of_sample]):
         return "it has no out-of-sample edge on record (run `barsmith backtest` on bars after its training)"
     if not _edges(found):
-        longest = next(finding for finding in unseen if finding.verdict != "edge")
+        longest = next(evaluation for evaluation in unseen if evaluation.verdict != "edge")
         return f"its longest out-of-sample test, {longest.span}, gave {longest.verdict}, not edge"
-    joined = Joined.of(found, stated_costs(version.manifest.provenance.terms))
+    joined = JoinedRecord.of(found, stated_costs(version.manifest.provenance.terms))
     if joined is None:
         return "it does not trade at the costs of its symbol and its training"
     weakness = _weakness(joined)
     if weakness and joined.unreliable.any():
         weakness += (
-            " (a profit does not count where it was scored only on doubted bars or at lower costs than "
-            "the symbol's or the training's: test those bars again)"
+            "; some bars were tested only on doubted data or at lower costs than these, so their profit "
+            "does not count: test those bars again"
         )
     return weakness
 
 
 def needed_at(look: int) -> float:
-    """A record that is tested again each time it grows would sooner or later pass by luck."""
+    """The confidence needed at the nth test that adds bars. At a fixed level, luck would pass in the end."""
     return CONFIDENCE if look == 1 else 1 - LATER_LOOKS / (look * (look - 1))
 
 
 def _edges(found: Sequence[EvaluationRecord]) -> list[EvaluationRecord]:
-    """The `edge` verdicts, less those whose bars were part of a longer test that gave another."""
+    """The `edge` verdicts, except those whose bars are part of a longer test with another verdict."""
     against = [
         each.trial
         for each in found
@@ -73,10 +73,10 @@ def _edges(found: Sequence[EvaluationRecord]) -> list[EvaluationRecord]:
     ]
 
 
-def _weakness(joined: Joined) -> str | None:
+def _weakness(joined: JoinedRecord) -> str | None:
     record = (
-        f"all {joined.bars:,} unseen bars that it has traded, each at the highest costs that it was scored "
-        "under and at no less than its symbol's and its training's"
+        f"all {joined.bars:,} unseen bars that it has traded (each counts at the highest costs tested, and "
+        "at least at its symbol's and its training's)"
     )
     if joined.profit <= 0:
         return f"it {f'lost {-joined.profit:.1%}' if joined.profit else 'made no profit'} over {record}"
@@ -94,9 +94,9 @@ def _weakness(joined: Joined) -> str | None:
     return None
 
 
-def _trials(joined: Joined) -> int:
+def _trials(joined: JoinedRecord) -> int:
     """The version's own tests count once for each account and set of guards, whatever their ranges."""
-    own = sorted(joined.findings, key=lambda finding: finding.trial.end - finding.trial.start)
+    own = sorted(joined.evaluations, key=lambda evaluation: evaluation.trial.end - evaluation.trial.start)
     spans = joined.spans
     whole = own[-1].trial.model_copy(
         update={

@@ -1,4 +1,4 @@
-"""A policy becomes a checked ONNX file, and that file a version."""
+"""Registering an exported file as a new version."""
 
 from importlib import metadata
 from typing import Any

@@ -1,4 +1,4 @@
-"""Every strategy that has been scored on unseen bars, so that a verdict can allow for the others.
+"""Every strategy that has been scored on unseen bars, so that a verdict can take the others into account.
 
     trials/START_END_HASH.json
 
@@ -30,7 +30,7 @@ class Trial(Stored):
     end: int
     """UTC seconds."""
     prices: dict[int, float]
-    """One a week, by the week's number. They tell a simulated market from the real one of its name."""
+    """One a week, by the week's number. They show whether two markets of one name are the same."""
 
     @classmethod
     def of(cls, strategy: str, market: Market) -> Self:
@@ -59,7 +59,7 @@ class Trial(Stored):
         """
         spans = np.array([[self.start, self.end]]) if spans is None else spans
         shares = {names.get(self.strategy, self.strategy): 1.0}
-        for other in self.rivals():
+        for other in self.overlapping():
             name = names.get(other.strategy, other.strategy)
             share = np.diff(spans.clip(other.start, other.end)).sum() / np.diff(spans).sum()
             shares[name] = max(share, shares.get(name, 0))
@@ -73,7 +73,7 @@ class Trial(Stored):
             and (self.start, self.end) != (other.start, other.end)
         )
 
-    def rivals(self) -> Iterator["Trial"]:
+    def overlapping(self) -> Iterator["Trial"]:
         """The trials on record that were scored on any of these bars."""
         for path in _folder().glob("[-0-9]*_[-0-9]*_*[0-9a-f].json"):
             start, end = map(int, path.name.split("_")[:2])

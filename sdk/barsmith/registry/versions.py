@@ -2,7 +2,7 @@
 
     models/NAME/3/              model.onnx, manifest.json, and weights.safetensors if it was trained
     models/NAME/aliases.json    each alias's versions and their files' hashes, the current one last
-    numbers/NAME/3              empty; it outlives the version's folder, so no number is used twice
+    numbers/NAME/3              empty; it stays if the version is removed, so no number is used twice
 
 A version appears by one rename, so a reader sees all of it or none, and needs no lock.
 """

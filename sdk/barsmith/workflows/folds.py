@@ -21,7 +21,7 @@ class Fold(NamedTuple):
     test_stop: int
 
 
-class Plan(Config):
+class FoldPlan(Config):
     folds: int = Field(default=4, ge=1, le=500)
     """Test periods of equal length, one after another."""
     train_bars: int | None = Field(default=None, ge=1)
@@ -47,7 +47,7 @@ class Plan(Config):
         return [self.fold(market, *test) for test in pairwise(edges)]
 
     def final(self, market: Market) -> Fold:
-        """The fold whose test is the future."""
+        """The fold of the final model, which has no test bars."""
         return self.fold(market, len(market.bars), len(market.bars))
 
     def fold(self, market: Market, test_first: int, test_stop: int) -> Fold:

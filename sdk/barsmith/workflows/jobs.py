@@ -1,4 +1,4 @@
-"""Training many models, wherever the workers are, and keeping each one until its study has ended.
+"""Training the models of a walk-forward or a search. Each is kept on disk until all have finished.
 
 studies/HASH.zip    one finished model; the hash covers everything that decides it
 """

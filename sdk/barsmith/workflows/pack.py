@@ -1,4 +1,4 @@
-"""A version as one zip file, to move it to another machine with the evidence for and against it."""
+"""A version as one zip file, to move it to another machine with its verdicts and trials."""
 
 import zipfile
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from barsmith.core.errors import CorruptError, InputError
 from barsmith.core.storage import replacing, sha256
 from barsmith.core.stored import lines_in, opened, text_in
-from barsmith.registry.evaluations import WALKFORWARD_KEY, EvaluationRecord, adopt, findings
+from barsmith.registry.evaluations import WALKFORWARD_KEY, EvaluationRecord, adopt, evaluations_of
 from barsmith.registry.manifest import Manifest
 from barsmith.registry.model import Model, verify
 from barsmith.registry.trials import Trial
@@ -19,8 +19,8 @@ VERDICTS_FILE, TRIALS_FILE = "verdicts.jsonl", "trials.jsonl"
 
 def pack(version: Version, out: Path) -> None:
     verify(version)
-    verdicts = findings(version)
-    trials = {rival.model_dump_json() for found in verdicts for rival in found.trial.rivals()}
+    verdicts = evaluations_of(version)
+    trials = {other.model_dump_json() for found in verdicts for other in found.trial.overlapping()}
     with replacing(out) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive:
         for file in (MANIFEST_FILE, *version.manifest.files):
             archive.write(version.folder / file, file)
@@ -31,7 +31,7 @@ def pack(version: Version, out: Path) -> None:
 
 
 def unpack(path: Path, name: str | None = None) -> Version:
-    """Add a packed version, under its own number if that is still ahead. Unpacking twice adds nothing."""
+    """Add a packed version, under its own number if it can be. Unpacking twice adds nothing."""
     with opened(path, "not a whole file written by `barsmith models pack`") as archive:
         if any(entry.file_size > LARGEST_FILE for entry in archive.infolist()):
             raise InputError(f"{path} holds a file over the limit of {LARGEST_FILE >> 30} GiB.")

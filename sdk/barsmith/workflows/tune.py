@@ -22,7 +22,7 @@ from barsmith.registry.deflated_sharpe import sharpe
 from barsmith.registry.trials import Trial
 from barsmith.registry.versions import Registry
 from barsmith.runtime.card import Period
-from barsmith.workflows.folds import FEWEST_TEST_BARS, Fold, Plan
+from barsmith.workflows.folds import FEWEST_TEST_BARS, Fold, FoldPlan
 from barsmith.workflows.jobs import JobRunner, PortableRecipe, Trained, job_runner
 from barsmith.workflows.search_space import USUAL, Choices, Range, parse_space
 from barsmith.workflows.walkforward import joined, strategy_of
@@ -40,7 +40,7 @@ class Search(Config):
 
 
 @dataclass(frozen=True)
-class Attempt:
+class TrialResult:
     values: dict[str, Any]
     method: PortableRecipe | None = None
     returns: Array | None = None
@@ -61,7 +61,7 @@ def tune(
     `walkforward`, and the fields of `Search`. After an interruption, it trains only what is missing.
     """
     Registry().check_name(name)
-    budget, plan, where = Search.take(options), Plan.take(options, folds=2), Workers.take(options)
+    budget, plan, where = Search.take(options), FoldPlan.take(options, folds=2), Workers.take(options)
     asked = RecipeOptions.take(options)
     fixed, method_of = asked.settings, partial(PortableRecipe.of, algorithm, asked)
     defaults = dict(flattened(method_of(settings=fixed).recipe["settings"]))
@@ -81,7 +81,7 @@ def tune(
     cut = plan.cut(searched)
     optimizer = _optimizer(asked.seed)
     with job_runner(where) as runner:
-        attempts: list[Attempt] = []
+        attempts: list[TrialResult] = []
         while len(attempts) < budget.trials:
             trials = [optimizer.ask() for _ in range(min(ROUND, budget.trials - len(attempts)))]
             numbers = f"{len(attempts) + 1} to {len(attempts) + len(trials)} of {budget.trials}"
@@ -96,13 +96,13 @@ def tune(
         best = max(attempts, key=lambda attempt: -np.inf if attempt.sharpe is None else attempt.sharpe)
         if best.method is None:
             raise TrainingError(f"Every trial failed. The first: {attempts[0].failure}")
-        # Staying flat scores 0 whatever the settings are, so it speaks for none of them.
+        # Staying flat scores 0 whatever the settings are, so it is no reason to choose any.
         method = best.method if best.traded else method_of(settings=fixed)
         # Its settings were chosen on all the searched bars, so it has seen them all.
         job = runner.job(method, searched, plan.final(searched), (Period.of(searched.period),))
         model = job.publish(trained := runner.train([job])[0], name)
         final = market.between(split, len(market.bars))
-        details = _account(
+        details = _search_details(
             attempts, best, final, [f"{model.version}: {note}" for note in trained.origin.notes]
         )
         return assess(model, trade(final, decisions_of(model, final)), "tune", **details)
@@ -130,7 +130,7 @@ def _tell(optimizer: Any, trial: Any, score: float | None) -> None:
 
 def _score(
     runner: JobRunner, market: Market, folds: list[Fold], drawn: list[dict[str, Any]], method_of: Any
-) -> list[Attempt]:
+) -> list[TrialResult]:
     """A walk-forward for each set of values. Each that trades is a trial on the searched bars."""
     attempts, work = {}, {}
     for index, values in enumerate(drawn):
@@ -138,22 +138,24 @@ def _score(
             method = method_of(values)
             work[index] = [runner.job(method, market, fold) for fold in folds]
         except InputError as error:  # values that are each allowed, but not together
-            attempts[index] = Attempt(values, failure=str(error))
+            attempts[index] = TrialResult(values, failure=str(error))
     results = dict(runner.attempt([job for jobs in work.values() for job in jobs]))
     for place, (index, jobs) in enumerate(work.items()):
         mine = [results[place * len(folds) + fold] for fold in range(len(folds))]
         if failures := [str(result) for result in mine if isinstance(result, BarsmithError)]:
-            attempts[index] = Attempt(drawn[index], failure=failures[0])
+            attempts[index] = TrialResult(drawn[index], failure=failures[0])
             continue
         record = joined(market, folds, [result for result in mine if isinstance(result, Trained)])
         if not record.deals.empty:
             Trial.of(strategy_of(jobs[0].method, market, folds), record.market).record()
         score = float(sharpe(record.returns) * np.sqrt(market.bars_a_year))
-        attempts[index] = Attempt(drawn[index], jobs[0].method, record.returns, score)
+        attempts[index] = TrialResult(drawn[index], jobs[0].method, record.returns, score)
     return [attempts[index] for index in range(len(drawn))]
 
 
-def _account(attempts: list[Attempt], best: Attempt, final: Market, notes: list[str]) -> dict[str, Any]:
+def _search_details(
+    attempts: list[TrialResult], best: TrialResult, final: Market, notes: list[str]
+) -> dict[str, Any]:
     """What the result says of the search behind it."""
     distinct = {each.method.digest(): each.returns for each in attempts if each.method}
     returns = np.array(list(distinct.values()))
@@ -183,7 +185,7 @@ def _account(attempts: list[Attempt], best: Attempt, final: Market, notes: list[
         {"trial": number, **{key: _typed(value) for key, value in each.values.items()}, "sharpe": each.sharpe}
         for number, each in enumerate(attempts, 1)
     ]
-    winner = best if best.traded else Attempt({})
+    winner = best if best.traded else TrialResult({})
     extras = {
         "best_settings": winner.values,
         "search_sharpe": winner.sharpe,

@@ -23,10 +23,10 @@ from barsmith.registry.evaluations import WALKFORWARD_KEY, walkforward_of
 from barsmith.registry.model import Model, load
 from barsmith.registry.versions import Registry
 from barsmith.signature import ORDER_COLUMNS, Outputs
-from barsmith.workflows.folds import Fold, Plan
+from barsmith.workflows.folds import Fold, FoldPlan
 from barsmith.workflows.jobs import Job, PortableRecipe, Trained, job_runner
 from barsmith.workflows.train import paths_of
-from barsmith.workflows.walkforward_record import Facts, WalkForwardRecord
+from barsmith.workflows.walkforward_record import WalkForwardFacts, WalkForwardRecord
 from barsmith.workflows.workers import Workers
 
 Files = Iterable[str | PathLike[str]]
@@ -36,11 +36,11 @@ DECISION_COLUMNS = [*ORDER_COLUMNS, "support", "wanted_lots"]
 def walkforward(algorithm: str, bars: Any, *, name: str, **options: Any) -> Backtest:
     """Test a recipe fold by fold, and register a final model that carries the verdict.
 
-    `options` are the fields of `Plan`, `Workers`, `RecipeOptions`, `Terms` and `ReadOptions`. Called again
-    after an interruption, it trains only the folds that are missing.
+    `options` are the fields of `FoldPlan`, `Workers`, `RecipeOptions`, `Terms` and `ReadOptions`. After an
+    interruption, it trains only the folds that are missing.
     """
     Registry().check_name(name)
-    plan, where = Plan.take(options), Workers.take(options)
+    plan, where = FoldPlan.take(options), Workers.take(options)
     method = PortableRecipe.of(algorithm, RecipeOptions.take(options))
     market = open_market(bars, **options).warmed_up(method.resolve().trainer.config.bars_needed)
     plan = plan.sized_for(market)
@@ -51,7 +51,7 @@ def walkforward(algorithm: str, bars: Any, *, name: str, **options: Any) -> Back
             f"Training {algorithm} for {len(cut)} folds and the final model, on {runner.device}."
         )
         *tested, final = runner.train(work)
-        facts = Facts(
+        facts = WalkForwardFacts(
             strategy=strategy_of(method, market, cut),
             recipe=method.recipe,
             plugins=method.plugin_hashes,
@@ -61,7 +61,7 @@ def walkforward(algorithm: str, bars: Any, *, name: str, **options: Any) -> Back
         )
         identity = sha256(f"{facts.strategy} {market.symbol.name} {market.fingerprint}".encode())
         walk = WalkForward(identity, facts.strategy, lambda costlier: joined(costlier, cut, tested))
-        return _conclude(name, walk, facts, market, joined(market, cut, tested), work[-1], final)
+        return _register_and_judge(name, walk, facts, market, joined(market, cut, tested), work[-1], final)
 
 
 def retrain(
@@ -99,12 +99,12 @@ def retrain(
     market = history.followed_by(model.open_market(bars, **terms | given))
     fold = facts.plan.fold(market, len(history.market.bars), len(market.bars))
     first = facts.folds[0].test_first
-    deciders = [_as_recorded(history.decisions, first), _deciding(model, market, fold)]
-    record = _relay(market, [first, fold.test_first], deciders)
+    deciders = [_as_recorded(history.decisions, first), _decisions_in(model, market, fold)]
+    record = _trade_in_turn(market, [first, fold.test_first], deciders)
     walk = WalkForward(
         str(walkforward_of(version)),
         facts.strategy,
-        lambda costlier: _relay(costlier, [fold.test_first], [_deciding(model, costlier, fold)]),
+        lambda costlier: _trade_in_turn(costlier, [fold.test_first], [_decisions_in(model, costlier, fold)]),
     )
     here = {"plugins": method.plugin_hashes, "unpacked": False, **_sources(bars, given)}
     facts = facts.model_copy(update={"folds": (*facts.folds, fold), **here})
@@ -113,15 +113,15 @@ def retrain(
             f"{version} has traded {fold.test_stop - fold.test_first:,} new bars; training the next."
         )
         job = runner.job(method, market, facts.plan.final(market))
-        return _conclude(version.name, walk, facts, market, record, job, runner.train([job])[0])
+        return _register_and_judge(version.name, walk, facts, market, record, job, runner.train([job])[0])
 
 
 def joined(market: Market, folds: Sequence[Fold], trained: Sequence[Trained]) -> Record:
-    """One account through every test. Each model takes over the position that the last one left."""
+    """One account through every test. Each model starts with the position of the one before."""
     deciders = [
-        _deciding(Model(each.content), market, fold) for fold, each in zip(folds, trained, strict=True)
+        _decisions_in(Model(each.content), market, fold) for fold, each in zip(folds, trained, strict=True)
     ]
-    return _relay(market, [fold.test_first for fold in folds], deciders)
+    return _trade_in_turn(market, [fold.test_first for fold in folds], deciders)
 
 
 def strategy_of(method: PortableRecipe, market: Market, folds: Sequence[Fold]) -> str:
@@ -150,8 +150,14 @@ def fold_table(record: Record, folds: Sequence[Fold]) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _conclude(
-    name: str, walk: WalkForward, facts: Facts, market: Market, record: Record, job: Job, final: Trained
+def _register_and_judge(
+    name: str,
+    walk: WalkForward,
+    facts: WalkForwardFacts,
+    market: Market,
+    record: Record,
+    job: Job,
+    final: Trained,
 ) -> Backtest:
     model = job.publish(final, name, **{WALKFORWARD_KEY: walk.name})
     assert model.version is not None
@@ -165,7 +171,7 @@ def _conclude(
     return assess(model, record, "walkforward", walk, tables=tables, remarks=remarks)
 
 
-def _deciding(model: Model, market: Market, fold: Fold) -> Decide:
+def _decisions_in(model: Model, market: Market, fold: Fold) -> Decide:
     return decisions_of(model, market.between(fold.test_first, fold.test_stop))
 
 
@@ -177,15 +183,15 @@ def _as_recorded(decisions: Array, first: int) -> Decide:
     return decide
 
 
-def _relay(market: Market, firsts: list[int], deciders: Sequence[Decide]) -> Record:
+def _trade_in_turn(market: Market, firsts: list[int], deciders: Sequence[Decide]) -> Record:
     def decide(bar: int, accounts: Array, limits: Array) -> Outputs:
         return deciders[bisect_right(firsts, bar) - 1](bar, accounts, limits)
 
     return trade(market.between(firsts[0], len(market.bars)), decide)
 
 
-def _same_method(facts: Facts, moved: list[str | PathLike[str]]) -> PortableRecipe:
-    """A record speaks only for the code that made it."""
+def _same_method(facts: WalkForwardFacts, moved: list[str | PathLike[str]]) -> PortableRecipe:
+    """A record is evidence only for the code that made it, so its plugins must be unchanged."""
     files = [Path(file) for file in (moved if moved or facts.unpacked else facts.plugins)]
     found = {sha256(file.read_bytes()) for file in files if file.is_file()}
     for path, digest in facts.plugins.items():

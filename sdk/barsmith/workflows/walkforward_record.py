@@ -20,23 +20,23 @@ from barsmith.market.market import Market
 from barsmith.market.symbols import Symbol
 from barsmith.market.terms import Terms
 from barsmith.market.timeframes import DAY
-from barsmith.registry.evaluations import findings, walkforward_of
+from barsmith.registry.evaluations import evaluations_of, walkforward_of
 from barsmith.registry.trials import SAME_PRICES
 from barsmith.registry.versions import Registry, Version
-from barsmith.workflows.folds import Fold, Plan
+from barsmith.workflows.folds import Fold, FoldPlan
 
 FACTS_FILE = "walkforward.json"
 LONGEST_HOLIDAY, WIDEST_GAP = 5 * DAY, 0.1
 LATEST_BARS = 9
 
 
-class Facts(Stored):
+class WalkForwardFacts(Stored):
     strategy: str
     """Its name among the trials, which retraining keeps."""
     recipe: dict[str, Any]
     plugins: dict[str, str]
     """The SHA-256 of each one-file plugin, by its path."""
-    plan: Plan
+    plan: FoldPlan
     folds: tuple[Fold, ...]
     files: tuple[str, ...]
     reading: dict[str, Any]
@@ -45,7 +45,7 @@ class Facts(Stored):
     """Its paths are another machine's, so no file is opened or run because it names one."""
 
 
-class Setting(Stored):
+class StoredMarket(Stored):
     format: int = 2
     symbol: Symbol
     terms: Terms
@@ -59,7 +59,7 @@ class Setting(Stored):
 
 @dataclass(frozen=True)
 class WalkForwardRecord:
-    facts: Facts
+    facts: WalkForwardFacts
     market: Market
     """The whole range, the first training bars included."""
     decisions: NDArray[np.float64]
@@ -74,7 +74,7 @@ class WalkForwardRecord:
 
     def write(self, archive: zipfile.ZipFile) -> None:
         market, bars = self.market, self.market.bars
-        setting = Setting(
+        stored = StoredMarket(
             symbol=market.symbol,
             terms=market.terms,
             first=market.first,
@@ -91,21 +91,21 @@ class WalkForwardRecord:
             "decisions": self.decisions,
         }
         archive.writestr(FACTS_FILE, self.facts.model_dump_json())
-        archive.writestr("market.json", setting.model_dump_json())
+        archive.writestr("market.json", stored.model_dump_json())
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w") as file:
                 np.save(file, array, allow_pickle=False)
 
     @classmethod
     def read(cls, archive: zipfile.ZipFile) -> "WalkForwardRecord":
-        facts = Facts.read(text_in(archive, FACTS_FILE), str(archive.filename))
-        setting = Setting.read(text_in(archive, "market.json"), str(archive.filename))
+        facts = WalkForwardFacts.read(text_in(archive, FACTS_FILE), str(archive.filename))
+        stored = StoredMarket.read(text_in(archive, "market.json"), str(archive.filename))
         values, times, spread, decisions = (
             np.load(archive.open(f"{array}.npy")) for array in ("values", "times", "spread", "decisions")
         )
-        zone = replace(clock(setting.clock), slips=setting.slips)
-        bars = Bars(values, times, spread, zone, setting.timeframe, setting.source)
-        market = Market(bars, setting.first, setting.symbol, setting.terms, doubts=setting.doubts)
+        zone = replace(clock(stored.clock), slips=stored.slips)
+        bars = Bars(values, times, spread, zone, stored.timeframe, stored.source)
+        market = Market(bars, stored.first, stored.symbol, stored.terms, doubts=stored.doubts)
         return cls(facts, market, decisions)
 
     @classmethod
@@ -114,13 +114,13 @@ class WalkForwardRecord:
         paths = (
             _path(version),
             _path(version).with_name(f"{version.file_hash}.zip"),
-        )  # the second is format 1's
+        )  # format 1 used the second
         if not (name := walkforward_of(version)) or not (path := next(filter(Path.exists, paths), None)):
             return None
         with opened(path) as archive:
             history = cls.read(archive)
         # In format 1, a later walk-forward that ended in the same file took this one's place.
-        others = {each.trial.strategy for each in findings(version) if each.walkforward == name}
+        others = {each.trial.strategy for each in evaluations_of(version) if each.walkforward == name}
         return history if others <= {history.facts.strategy} else None
 
     @classmethod
@@ -137,7 +137,7 @@ class WalkForwardRecord:
         )
 
     def unpacked(self) -> "WalkForwardRecord":
-        """As another machine keeps it."""
+        """For another machine: without the paths of this one."""
         terms = self.market.terms
         conversion = terms.conversion_bars and Path(PureWindowsPath(terms.conversion_bars).name)
         return replace(

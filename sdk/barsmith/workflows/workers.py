@@ -60,7 +60,7 @@ def _attempt(job: Callable[[], Any]) -> Any:
 @contextmanager
 def _in_processes(count: int) -> Iterator[Run]:
     context = multiprocessing.get_context("spawn")
-    lifeline, held = context.Pipe(duplex=False)
+    parent_pipe, parent_end = context.Pipe(duplex=False)
 
     def run(jobs: Jobs) -> Iterator[tuple[int, Any]]:
         try:
@@ -76,20 +76,20 @@ def _in_processes(count: int) -> Iterator[Run]:
             ) from None
 
     with (
-        lifeline,
-        ProcessPoolExecutor(min(count, 61), context, _start_worker, (lifeline,)) as pool,
+        parent_pipe,
+        ProcessPoolExecutor(min(count, 61), context, _start_worker, (parent_pipe,)) as pool,
     ):  # Windows' limit
         try:
             yield run
         except BaseException:
-            held.close()  # ends the workers at once, whatever they are doing
+            parent_end.close()  # ends the workers at once, whatever they are doing
             raise
-    held.close()
+    parent_end.close()
 
 
-def _start_worker(lifeline: Any) -> None:
+def _start_worker(parent_pipe: Any) -> None:
     def end_with_the_parent() -> None:
-        multiprocessing.connection.wait([lifeline])
+        multiprocessing.connection.wait([parent_pipe])
         os._exit(1)
 
     os.environ.update(ONE_THREAD)
@@ -99,7 +99,7 @@ def _start_worker(lifeline: Any) -> None:
 
 @contextmanager
 def _main_hidden() -> Iterator[None]:
-    """A spawned process runs its parent's script again, which in most users' scripts has no guard."""
+    """A spawned process would run the user's script again, unless that has an `if __name__` guard."""
     main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
     try:
         yield
@@ -131,7 +131,7 @@ def _on_ray(address: str, gpus: float) -> Iterator[Run]:
     ours = not ray.is_initialized()
     try:
         if ours:
-            _knock(address)
+            _check_reachable(address)
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, ValueError, RuntimeError) as error:
         cause = str(error).partition("\n")[0].rstrip(".")
@@ -145,7 +145,7 @@ def _on_ray(address: str, gpus: float) -> Iterator[Run]:
             ray.shutdown()
 
 
-def _knock(address: str) -> None:
+def _check_reachable(address: str) -> None:
     """Ray retries a wrong address for minutes, and starts a cluster of its own for some."""
     if address != "auto":
         parts = urlsplit(address if "://" in address else f"//{address}")

@@ -17,7 +17,7 @@ alias_option = click.option("--alias", default=LIVE, show_default=True, help="Th
 def promote(model: str, alias: str, force: bool, as_json: bool) -> None:
     """Point an alias at MODEL, which needs an out-of-sample edge on record. EAs follow NAME@live."""
     from barsmith.registry.model import verify
-    from barsmith.registry.promotion import clearance
+    from barsmith.registry.promotion import check_promotion
 
     registry = Registry()
     version = registry.resolve(model)
@@ -27,7 +27,7 @@ def promote(model: str, alias: str, force: bool, as_json: bool) -> None:
         if not force:
             raise InputError(f"{change}: choose another --alias, or pass --force.")
         note(f"{change}: install and start them again.")
-    grounds = clearance(version, force)
+    grounds = check_promotion(version, force)
     registry.promote(version, alias, **grounds)
     if grounds["forced"]:
         note(f"Forced, and recorded as such: {grounds['objection']}.")

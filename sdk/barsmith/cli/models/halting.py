@@ -31,13 +31,13 @@ def resume(name: str, as_json: bool) -> None:
 
 
 def reminder(name: str) -> str:
-    """Empty unless the model is halted. A halt outlasts restarts and promotions, so people forget it."""
+    """Empty unless the model is halted. It is easy to forget one, since it stays after a restart."""
     state = halt_of(name)
     return f"{name} {MEANINGS[state]}. `barsmith models resume {name}` lifts that." if state else ""
 
 
 def _set(model: str, state: Halt, as_json: bool) -> None:
-    typed = model.partition("@")[0]  # whoever types eur@live in a hurry means eur
+    typed = model.partition("@")[0]  # eur@live means eur: a halt covers every version
     set_halt(typed, state)
     name = Registry().stored_name(typed)
     report({"name": name, "halt": state.name.lower()}, f"{name} {MEANINGS[state]}.", as_json)

@@ -37,7 +37,7 @@ def list_models(name: str | None, as_json: bool) -> None:
 def show(model: str, as_json: bool) -> None:
     """Show what a version needs, what it saw and how it was made."""
     from barsmith.market.clocks import clock, typed
-    from barsmith.registry.evaluations import findings
+    from barsmith.registry.evaluations import evaluations_of
     from barsmith.registry.promotion import objection
 
     registry = Registry()
@@ -49,8 +49,7 @@ def show(model: str, as_json: bool) -> None:
         f"{typed(each.start, on) if each.has_start else 'all up'} to {typed(each.end, on)} ({on})"
         for each in card.seen or ()
     ]
-    found = findings(version)
-    verdicts, refusal = [finding.summary() for finding in found], objection(version, found)
+    verdicts, refusal = [evaluation.summary() for evaluation in evaluations_of(version)], objection(version)
     promotions = [
         {"alias": alias, **move}
         for alias, moves in registry.history(version.name).items()
@@ -98,7 +97,7 @@ def verify(model: str | None, as_json: bool) -> None:
             problems.append(str(error))
     if problems:
         raise CorruptError(" ".join(problems))
-    report({"verified": whole}, f"Whole: {', '.join(whole)}." if whole else "No models yet.", as_json)
+    report({"verified": whole}, f"No damage in: {', '.join(whole)}." if whole else "No models yet.", as_json)
 
 
 def _summary(registry: Registry, version: Version) -> dict[str, Any]:
