@@ -1,19 +1,36 @@
-"""What the benchmarks share: peers' environments, interleaved rounds and the table of ratios."""
+"""What the benchmarks share: options, a temporary home, peers' environments, rounds and tables."""
 
 import argparse
+import multiprocessing
 import os
 import platform
 import statistics
 import subprocess
 import sys
+import tempfile
 import venv
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 PEERS = Path(os.environ.get("BARSMITH_PEERS", ROOT / ".peers"))
+
+
+@contextmanager
+def temporary_home() -> Iterator[Path]:
+    """Keeps a benchmark's models and trials out of the user's registry."""
+    with tempfile.TemporaryDirectory(prefix="barsmith-benchmark-") as folder:
+        os.environ["BARSMITH_HOME"] = folder
+        yield Path(folder)
+
+
+def process_pool(jobs: int) -> ProcessPoolExecutor:
+    if jobs > 1:
+        os.environ["OMP_NUM_THREADS"] = "1"
+    return ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
 
 
 def peer_python(name: str, *installs: Sequence[str]) -> Path:
@@ -75,21 +92,31 @@ class Row:
     def short(self) -> bool:
         return self.target is not None and self.ratio < self.target
 
+    @property
+    def cells(self) -> list[str]:
+        ours, peer = (_figure(statistics.median(figures)) for figures in (self.ours, self.peer))
+        target = "" if self.target is None else f"{self.target:g}{' (short)' if self.short else ''}"
+        return [self.name, self.unit, ours, peer, f"{self.ratio:.2f}", target]
 
-def options(description: str | None) -> argparse.ArgumentParser:
+
+def options(description: str | None, *, rounds: bool = True) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--check", action="store_true", help="exit 1 if a ratio is under its target")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--check", action="store_true", help="exit 1 if a target is missed")
+    if rounds:
+        parser.add_argument("--rounds", type=int, default=5)
     return parser
 
 
+def print_table(header: str, rows: Iterable[Iterable[object]]) -> None:
+    """Markdown. `header` has a `|` between its names. Each row is printed as soon as it is ready."""
+    print(f"\n| {header} |\n|{'---|' * len(header.split('|'))}", flush=True)
+    for cells in rows:
+        print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
 def conclude(rows: Sequence[Row], check: bool) -> None:
-    print(f"{os.cpu_count()} cores, {platform.platform()}, Python {platform.python_version()}\n")
-    print("| Measure | Unit | Barsmith | Peer | Ratio | Target |\n|---|---|---|---|---|---|")
-    for row in rows:
-        ours, peer = (_figure(statistics.median(figures)) for figures in (row.ours, row.peer))
-        target = "" if row.target is None else f"{row.target:g}{' (short)' if row.short else ''}"
-        print(f"| {row.name} | {row.unit} | {ours} | {peer} | {row.ratio:.2f} | {target} |")
+    print(f"{os.cpu_count()} cores, {platform.platform()}, Python {platform.python_version()}")
+    print_table("Measure | Unit | Barsmith | Peer | Ratio | Target", (row.cells for row in rows))
     if check and any(row.short for row in rows):
         sys.exit(1)
 

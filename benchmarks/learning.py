@@ -1,110 +1,117 @@
-"""Does it learn? Trains on markets with a planted edge and prints out-of-sample capture.
+"""Trains on markets with a planted edge, backtests the years that follow, and prints the capture.
 
-Capture is the backtest's Sharpe ratio on 2019-2022 over that of the rule that knows the edge, after
-training on 2015-2018. The markets come from `../shared/tools/planted_market.py`.
+Capture is the backtest's Sharpe ratio divided by that of a rule that knows the edge. Noise and drift have
+no edge to time, so the fewer of those markets are traded, the better.
 """
 
 import argparse
 import json
-import multiprocessing
-import os
-import runpy
-import statistics
 import sys
-import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import ROOT
+import barsmith
+from barsmith.cli.recipe_options import parse_pairs
+from barsmith.market.planted import KINDS, WEAK, planted_market
+from benchmarks.harness import options, print_table, process_pool, temporary_home
 
-GENERATOR = ROOT.parent / "shared" / "tools" / "planted_market.py"
-COSTS = {"symbol": "EURUSD", "spread": 6, "commission": 0, "swap": 0}
-MORE_EDGES = {
-    "momentum": lambda returns, volumes, hour: returns[-16:].sum() / 5,
-    "by-volume": lambda returns, volumes, hour: returns[-1] * np.sign(volumes[-1] - 2000),
-    "xor": lambda returns, volumes, hour: np.sign(returns[-1] * returns[-3]),
+STRENGTHS = {kind: [strength] for kind, strength in WEAK.items()} | {
+    "reversion": [0.2, 0.1],
+    "session": [0.2, 0.1],
+    "by-volume": [0.2],
+    "xor": [0.2],
+    "noise": [0],
+    "drift": [0.03],
 }
-TARGETS = {0.2: 0.9, 0.1: 0.8}  # for TD3 on the reversion and session edges
+TARGETS = {(edge, 0.2): 0.9 for edge in ("reversion", "session")}
+TARGETS |= {(edge, 0.1): 0.8 for edge in ("reversion", "session")}
+COLUMNS = "Edge | Strength | Rule's Sharpe | Capture | Each market | Traded | `edge` | Training, s | Target"
 
 
-def capture(edge: str, strength: float, seed: int, recipe: dict[str, Any]) -> dict[str, Any]:
-    import barsmith
+def training_options(description: str | None) -> argparse.ArgumentParser:
+    """For every benchmark that trains on planted markets."""
+    parser = options(description, rounds=False)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="of the markets")
+    parser.add_argument("--years", type=int, default=4, help="for training, and as many for the test")
+    parser.add_argument("--steps", type=int)
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--jobs", type=int, default=1, help="runs at once, one thread each")
+    return parser
 
-    planted = runpy.run_path(str(GENERATOR))
-    market = planted["simulate"]((planted["SIGNALS"] | MORE_EDGES)[edge], strength * (edge != "noise"), seed)
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["BARSMITH_HOME"], file = folder, Path(folder, "planted.csv")
-        planted["write_mt5"](market, file)
+
+def measure(edge: str, strength: float, seed: int, variant: str, args: argparse.Namespace) -> dict[str, Any]:
+    market, settings = planted_market(edge, strength, seed=seed, years=args.years), [*args.set, *variant.split()]
+    recipe = {key: getattr(args, key) for key in ("algorithm", "encoder", "regularizer", "plugins", "device")}
+    recipe["settings"] = parse_pairs(settings)
+    recipe["steps"] = recipe["settings"].pop("steps", args.steps)
+    with temporary_home():
         began = time.perf_counter()
-        model = barsmith.train(bars=file, name="planted", end="2019-01-01", progress=False, **recipe, **COSTS)
+        model = barsmith.train(bars=market.training, name="planted", progress=False, **recipe)
         seconds = time.perf_counter() - began
-        figures = barsmith.backtest(model, file, start="2019-01-01", **COSTS).figures
-        stages = model.version.manifest.provenance.training
-    reference = planted["reference_sharpe"](market)
-    scores = [stage["scores"] for stage in stages.values() if isinstance(stage, dict) and "chosen" in stage]
-    return {
-        "capture": figures["sharpe"] / reference if reference else figures["sharpe"],
+        result = barsmith.backtest(model, market.test)
+    has_edge = edge != "drift" and market.reference_sharpe > 0
+    run = {
+        "market": [edge, strength, seed],
+        "variant": variant,
+        "reference": market.reference_sharpe,
+        "capture": market.capture(result) if has_edge else None,
+        "sharpe": result.figures["sharpe"],
+        "trades": result.figures["trades"],
+        "verdict": result.verdict,
         "seconds": round(seconds),
-        "trades": figures["trades"],
-        "net_profit": round(figures["net_profit"]),
-        "scores": np.round(scores[-1], 1).tolist() if scores else [],
     }
+    sys.stderr.write(json.dumps(run) + "\n")  # at once, so that an interrupted benchmark loses no result
+    return run
+
+
+def pooled(futures: list[Future]) -> float:
+    """The capture of a row's markets together, or NaN if one has no edge."""
+    captures, references = ([each.result()[key] for each in futures] for key in ("capture", "reference"))
+    return np.nan if None in captures else np.average(captures, weights=references)
+
+
+def cells(variant: str, edge: str, strength: float, futures: list[Future]) -> list[object]:
+    runs, capture = [future.result() for future in futures], pooled(futures)
+    each = "" if np.isnan(capture) else ", ".join(f"{run['capture']:.2f}" for run in runs)
+    return [
+        f"{edge} {variant}".strip(),
+        f"{strength:g}",
+        f"{np.mean([run['reference'] for run in runs]):.1f}",
+        each and f"{capture:.2f}",
+        each,
+        f"{sum(run['trades'] > 0 for run in runs)} of {len(runs)}",
+        sum(run["verdict"] == "edge" for run in runs),
+        f"{np.median([run['seconds'] for run in runs]):.0f}",
+        TARGETS.get((edge, strength), ""),
+    ]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = training_options(__doc__)
     parser.add_argument("--algorithm", default="td3")
     for name in ("--encoder", "--regularizer"):
         parser.add_argument(name)
-    parser.add_argument("--plugin", action="append", default=[])
-    parser.add_argument("--steps", type=int)
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--plugin", action="append", default=[], dest="plugins", metavar="FILE")
     parser.add_argument("--variant", action="append", metavar="'KEY=VALUE ...'", help="settings to compare")
-    parser.add_argument(
-        "--edges", nargs="+", default=["reversion", "session"], help=f"also noise, {', '.join(MORE_EDGES)}"
-    )
-    parser.add_argument("--strengths", nargs="+", type=float, default=[0.2, 0.1])
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="of the markets")
-    parser.add_argument("--device", default="auto")
-    parser.add_argument("--jobs", type=int, default=1, help="runs at once, one thread each")
-    parser.add_argument("--check", action="store_true", help="exit 1 if a median is under TD3's target")
+    parser.add_argument("--edges", nargs="+", choices=KINDS, default=["reversion", "session"])
+    parser.add_argument("--strengths", nargs="+", type=float, help="default: the usual ones for each edge")
+    parser.add_argument("--weak", action="store_true", help="use the four weak edges instead")
     args = parser.parse_args()
-    if not GENERATOR.exists():
-        sys.exit(f"This benchmark needs {GENERATOR}.")
-    if args.jobs > 1:
-        os.environ["OMP_NUM_THREADS"] = "1"
+    usual = [(edge, strength) for edge in args.edges for strength in args.strengths or STRENGTHS[edge]]
 
-    def recipe(variant: str) -> dict[str, Any]:
-        settings = dict(pair.split("=") for pair in [*args.set, *variant.split()])
-        named = {key: getattr(args, key) for key in ("algorithm", "encoder", "regularizer", "device")}
-        return named | {
-            "steps": settings.pop("steps", args.steps),
-            "settings": settings,
-            "plugins": args.plugin,
-        }
-
-    short = False
-    with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("spawn")) as pool:
+    with process_pool(args.jobs) as pool:
         rows = {
-            (variant, edge, strength): [
-                pool.submit(capture, edge, strength, seed, recipe(variant)) for seed in args.seeds
-            ]
-            for variant, edge, strength in product(args.variant or [""], args.edges, args.strengths)
+            (variant, *market): [pool.submit(measure, *market, seed, variant, args) for seed in args.seeds]
+            for variant, market in product(args.variant or [""], WEAK.items() if args.weak else usual)
         }
-        print("| Edge | Strength | Median capture | Each market | Training, s |\n|---|---|---|---|---|")
-        for (variant, edge, strength), futures in rows.items():
-            runs = [future.result() for future in futures]
-            print(json.dumps({"variant": variant, "edge": edge, "runs": runs}), file=sys.stderr, flush=True)
-            median, seconds = (statistics.median(run[key] for run in runs) for key in ("capture", "seconds"))
-            each = ", ".join(f"{run['capture']:.2f}" for run in runs)
-            print(f"| {edge} {variant} | {strength:g} | {median:.2f} | {each} | {seconds:.0f} |", flush=True)
-            short |= edge in ("reversion", "session") and median < TARGETS.get(strength, -np.inf)
-    sys.exit(args.check and short)
+        print_table(COLUMNS, (cells(*names, futures) for names, futures in rows.items()))
+    short = (pooled(futures) < TARGETS.get(names[1:], -np.inf) for names, futures in rows.items())
+    sys.exit(args.check and any(short))
 
 
 if __name__ == "__main__":
