@@ -5,26 +5,23 @@ actor can be told apart by its skill. The best fixed skill is picked with hindsi
 """
 
 import argparse
-import multiprocessing
-import os
-import runpy
 import statistics
 import sys
-import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout
+from functools import partial
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 import barsmith
+from barsmith.cli.recipe_options import parse_pairs
 from barsmith.learn import Arena, Stage, Update, restore
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.training import new_session
+from barsmith.market.planted import planted_market
 from barsmith.sim import Outcome
 from barsmith.sim.arena import with_ample_deposit
 from barsmith_cic.cic import CIC
@@ -32,30 +29,31 @@ from barsmith_cic.discovery import Discovery
 from barsmith_cic.practice import Practice, Rehearsal
 from barsmith_cic.profiles import KINDS, STAGE, Survey
 from barsmith_cic.survey import survey
-from benchmarks.learning import COSTS, GENERATOR
+from benchmarks.harness import print_table, process_pool, temporary_home
+from benchmarks.learning import training_options
 
-SPLIT, STRENGTH, STRETCHES = "2019-01-01", 0.2, 50
+STRENGTH, STRETCHES = 0.2, 50
 LEAST_CAPTURE, LEAST_TIMES_CHANCE = 0.75, 10
 
 
-class Onlooker(Discovery):
-    """Learns to tell the skills apart, and leaves them as they began."""
+class FrozenSkills(Discovery):
+    """Learns to tell the skills apart, and does not train them."""
 
     def updates(self) -> list[Update]:
         return [update for update in super().updates() if update.loss == self.contrastive_loss]
 
 
-def untrained(file: Path, recipe: Recipe, steps: int) -> Survey:
-    session = new_session(recipe, barsmith.open_market(file, end=SPLIT, **COSTS), "cpu")
+def untrained(market: barsmith.Market, recipe: Recipe, steps: int) -> Survey:
+    session = new_session(recipe, market, "cpu")
     config = session.config.skills
-    stage = Stage(STAGE, lambda _: Onlooker(config, session), Practice(config, session), steps)
+    stage = Stage(STAGE, lambda _: FrozenSkills(config, session), Practice(config, session), steps)
     return survey(session.fit(stage).population.first, session)
 
 
 @torch.no_grad()
-def best_in_hindsight(model: str, file: Path, found: Survey) -> tuple[float, ...]:
+def best_in_hindsight(model: str, test: barsmith.Market, found: Survey) -> tuple[float, ...]:
     """The surveyed skill with the highest Sharpe ratio on the test years."""
-    session = restore(model, barsmith.open_market(file, start=SPLIT, **COSTS))
+    session = restore(model, test)
     skills, count = CIC(session.config).skills(session), len(found.profiles)
     market = with_ample_deposit(session.market, session.sizing, session.scales)
     arena = Arena(market, session.sizing, session.scales, market.first)
@@ -69,50 +67,50 @@ def best_in_hindsight(model: str, file: Path, found: Survey) -> tuple[float, ...
     return found.profiles[np.argmax(per_bar.mean(0) / per_bar.std(0).clip(1e-30))].skill
 
 
-def measure(edge: str, seed: int, settings: dict[str, str], steps: int | None, device: str) -> dict[str, Any]:
-    planted = runpy.run_path(str(GENERATOR))
-    market = planted["simulate"](planted["SIGNALS"][edge], STRENGTH, seed)
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["BARSMITH_HOME"], file = folder, Path(folder, "planted.csv")
-        planted["write_mt5"](market, file)
-        common = {"end": SPLIT, "seed": seed, "progress": False, **COSTS}
-
-        def capture(model: barsmith.Model) -> float:
-            sharpe = barsmith.backtest(model, file, start=SPLIT, **COSTS).figures["sharpe"]
-            return sharpe / planted["reference_sharpe"](market)
-
+def measure(edge: str, seed: int, args: argparse.Namespace) -> dict[str, Any]:
+    market, settings = planted_market(edge, STRENGTH, seed=seed, years=args.years), parse_pairs(args.set)
+    train = partial(barsmith.train, "cic", market.training, seed=seed, progress=False)
+    with temporary_home():
         began = time.perf_counter()
-        model = barsmith.train(
-            "cic", file, name="cic", settings=settings, steps=steps, device=device, **common
-        )
+        model = train(name="cic", settings=settings, steps=args.steps, device=args.device)
         seconds, report = time.perf_counter() - began, model.version.manifest.provenance.training[STAGE]
         found = Survey.parse(report["survey"])
-        one = settings | {"skills_from": "cic", "fixed_skill": best_in_hindsight("cic", file, found)}
+        one = settings | {"skills_from": "cic", "fixed_skill": best_in_hindsight("cic", market.test, found)}
+        fixed = train(name="one", settings=one, device="cpu")
+        recipe = Recipe.resolve("cic", settings, seed=seed)
         return {
             "seconds": seconds,
-            "scheduler": capture(model),
-            "fixed": capture(barsmith.train("cic", file, name="one", settings=one, device="cpu", **common)),
+            "scheduler": market.capture(barsmith.backtest(model, market.test)),
+            "fixed": market.capture(barsmith.backtest(fixed, market.test)),
             "trained": found,
-            "untrained": untrained(
-                file, Recipe.resolve("cic", settings, seed=seed), report["curve"][-1]["step"]
-            ),
+            "untrained": untrained(market.training, recipe, report["curve"][-1]["step"]),
         }
+
+
+def survey_cells(found: Survey) -> list[object]:
+    held = "{:g} to {:g}".format(*found.holding_range) if found.holding_range else "-"
+    positions = [profile.net_exposure for profile in found.profiles]
+    shares = f"{found.identified:.1%}", f"{found.identified_shuffled:.1%}"
+    return [*shares, *found.kinds.values(), held, f"{min(positions):z.2f} to {max(positions):z.2f}"]
 
 
 def show(runs: dict[tuple[str, int], dict[str, Any]]) -> None:
     kinds = " | ".join(map(str.capitalize, KINDS))
-    print(f"| Market | Skills | Identified | Shuffled | {kinds} | Bars held | Mean position |")
-    print("|---" * 10 + "|")
-    for ((edge, seed), run), state in product(runs.items(), ("trained", "untrained")):
-        found = run[state]
-        held = "{:g} to {:g}".format(*found.holding_range) if found.holding_range else "-"
-        positions = [profile.net_exposure for profile in found.profiles]
-        cells = [f"{edge} {seed}", state, f"{found.identified:.1%}", f"{found.identified_shuffled:.1%}"]
-        cells += [*map(str, found.kinds.values()), held, f"{min(positions):z.2f} to {max(positions):z.2f}"]
-        print(f"| {' | '.join(cells)} |")
-    print("\n| Market | Capture | Capture of the best fixed skill | Training, s |\n|---|---|---|---|")
-    for (edge, seed), run in runs.items():
-        print(f"| {edge} {seed} | {run['scheduler']:.2f} | {run['fixed']:z.2f} | {run['seconds']:.0f} |")
+    named = {f"{edge} {seed}": run for (edge, seed), run in runs.items()}
+    print_table(
+        f"Market | Skills | Identified | Shuffled | {kinds} | Bars held | Mean position",
+        (
+            [name, state, *survey_cells(named[name][state])]
+            for name, state in product(named, ("trained", "untrained"))
+        ),
+    )
+    print_table(
+        "Market | Capture | Capture of the best fixed skill | Training, s",
+        (
+            [name, f"{run['scheduler']:.2f}", f"{run['fixed']:z.2f}", round(run["seconds"])]
+            for name, run in named.items()
+        ),
+    )
 
 
 def falls_short(run: dict[str, Any]) -> bool:
@@ -126,23 +124,12 @@ def falls_short(run: dict[str, Any]) -> bool:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = training_options(__doc__)
     parser.add_argument("--edges", nargs="+", default=["reversion", "session"])
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="of the market and the run")
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
-    parser.add_argument("--steps", type=int)
-    parser.add_argument("--device", default="auto")
-    parser.add_argument("--jobs", type=int, default=1, help="runs at once, one thread each")
-    parser.add_argument("--check", action="store_true", help="exit 1 if a target is missed")
     args = parser.parse_args()
-    if not GENERATOR.exists():
-        sys.exit(f"This benchmark needs {GENERATOR}.")
-    if args.jobs > 1:
-        os.environ["OMP_NUM_THREADS"] = "1"
-    settings = dict(pair.split("=") for pair in args.set)
-    with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("spawn")) as pool:
+    with process_pool(args.jobs) as pool:
         started = {
-            (edge, seed): pool.submit(measure, edge, seed, settings, args.steps, args.device)
+            (edge, seed): pool.submit(measure, edge, seed, args)
             for seed, edge in product(args.seeds, args.edges)
         }
         runs = {}

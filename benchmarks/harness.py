@@ -99,9 +99,10 @@ class Row:
         return [self.name, self.unit, ours, peer, f"{self.ratio:.2f}", target]
 
 
-def options(description: str | None, *, rounds: bool = True) -> argparse.ArgumentParser:
+def options(description: str | None, *, check: bool = True, rounds: bool = True) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--check", action="store_true", help="exit 1 if a target is missed")
+    if check:
+        parser.add_argument("--check", action="store_true", help="exit 1 if a target is missed")
     if rounds:
         parser.add_argument("--rounds", type=int, default=5)
     return parser

@@ -32,9 +32,9 @@ TARGETS |= {(edge, 0.1): 0.8 for edge in ("reversion", "session")}
 COLUMNS = "Edge | Strength | Rule's Sharpe | Capture | Each market | Traded | `edge` | Training, s | Target"
 
 
-def training_options(description: str | None) -> argparse.ArgumentParser:
+def training_options(description: str | None, *, check: bool = True) -> argparse.ArgumentParser:
     """For every benchmark that trains on planted markets."""
-    parser = options(description, rounds=False)
+    parser = options(description, check=check, rounds=False)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="of the markets")
     parser.add_argument("--years", type=int, default=4, help="for training, and as many for the test")
     parser.add_argument("--steps", type=int)
@@ -45,9 +45,9 @@ def training_options(description: str | None) -> argparse.ArgumentParser:
 
 
 def measure(edge: str, strength: float, seed: int, variant: str, args: argparse.Namespace) -> dict[str, Any]:
-    market, settings = planted_market(edge, strength, seed=seed, years=args.years), [*args.set, *variant.split()]
+    market = planted_market(edge, strength, seed=seed, years=args.years)
     recipe = {key: getattr(args, key) for key in ("algorithm", "encoder", "regularizer", "plugins", "device")}
-    recipe["settings"] = parse_pairs(settings)
+    recipe["settings"] = parse_pairs([*args.set, *variant.split()])
     recipe["steps"] = recipe["settings"].pop("steps", args.steps)
     with temporary_home():
         began = time.perf_counter()

@@ -4,15 +4,8 @@ The markets are those of `benchmarks.learning`: trained on 2015-2018, measured o
 """
 
 import argparse
-import multiprocessing
-import os
-import runpy
-import sys
-import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Future
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -21,19 +14,22 @@ import numpy as np
 import torch
 
 import barsmith
+from barsmith.cli.recipe_options import parse_pairs
 from barsmith.learn import Fitted, Session, Stage
 from barsmith.learn.devices import pick_device
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.training import fit
+from barsmith.market.planted import TEST_YEAR, PlantedMarket, planted_market
 from barsmith.policy import Policy, Window, action_for
 from barsmith.sim import Dataset, Outcome
-from benchmarks.learning import COSTS, GENERATOR
+from benchmarks.harness import print_table, process_pool, temporary_home
+from benchmarks.learning import training_options
 
-SPLIT, STRENGTH, STRETCH = "2019-01-01", 0.2, 96
+SPLIT, STRENGTH, STRETCH = f"{TEST_YEAR}-01-01", 0.2, 96
 TRADERS = {"poor": (0.0, 0.5, 1.0, 0.1), "fair": (0.0, 0.5, 0.5, 0.1), "buyer": (0.4, 0.2, 1.0, 0.02)}
-"""Each one's bias, boldness, faith in a trend and noise."""
+"""Each one's bias, size, weight on a false trend, and noise."""
 STARTS = {48: "2015-01-01", 12: "2018-01-01", 6: "2018-07-01"}
-"""Of a dataset of so many months."""
+"""The first day of a dataset, by its length in months."""
 ADDITIONS = [
     "",
     "priority=true",
@@ -48,54 +44,46 @@ ADDITIONS = [
 ]
 
 
-class Middling(Policy):
-    """The logged trader: it knows a part of the edge, and follows a trend that is not there."""
+class LoggedTrader(Policy):
+    """Knows a part of the edge, and follows a trend that is not there."""
 
-    def __init__(self, bias: float, boldness: float, faith: float) -> None:
+    def __init__(self, bias: float, size: float, trend: float) -> None:
         super().__init__()
-        self.bias, self.boldness, self.faith = bias, boldness, faith
+        self.bias, self.size, self.trend = bias, size, trend
 
     def encode(self, bars: Window) -> torch.Tensor:
-        return torch.stack([bars.close[:, -3], self.faith * (bars.close[:, -9] - bars.close[:, -13])], dim=1)
+        return torch.stack([bars.close[:, -3], self.trend * (bars.close[:, -9] - bars.close[:, -13])], dim=1)
 
     def act(self, market: torch.Tensor, account: torch.Tensor) -> torch.Tensor:
-        return action_for(self.bias + self.boldness * market.sum(1).tanh(), take_profit=0.0, stop_loss=0.0)
+        return action_for(self.bias + self.size * market.sum(1).tanh(), take_profit=0.0, stop_loss=0.0)
 
 
-class Watched(Session):
+class RecordingSession(Session):
     def fit(self, stage: Stage[Any]) -> Fitted[Any]:
         self.last = super().fit(stage)
         return self.last
 
 
-@contextmanager
-def planted(seed: int) -> Iterator[tuple[Path, float]]:
-    """A reversion market's file and its reference Sharpe ratio, in a home of its own."""
-    tools = runpy.run_path(str(GENERATOR))
-    market = tools["simulate"](tools["SIGNALS"]["reversion"], STRENGTH, seed)
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["BARSMITH_HOME"], file = folder, Path(folder, "planted.csv")
-        tools["write_mt5"](market, file)
-        yield file, tools["reference_sharpe"](market)
+def reversion(seed: int, args: argparse.Namespace) -> PlantedMarket:
+    return planted_market("reversion", STRENGTH, seed=seed, years=args.years)
 
 
-def logged(file: Path, trader: str, **period: str) -> Dataset:
-    """One pass over the bars."""
+def logged(planted: PlantedMarket, market: barsmith.Market, trader: str, file: Path) -> Dataset:
+    """One pass over the bars of `market`."""
     *habits, noise = TRADERS[trader]
-    market = barsmith.open_market(file, **period, **COSTS).warmed_up(256)
-    barsmith.publish(Middling(*habits), file, name="trader", end="2015-03-01", **COSTS)
+    market = market.warmed_up(256)
+    barsmith.publish(LoggedTrader(*habits), planted.training.between(0, 1000), name="trader")
     settings = {"model": "trader", "noise": noise, "length": STRETCH, "episodes": len(market) // STRETCH}
-    return barsmith.collect(
-        "model", market, out=file.with_suffix(".parquet"), settings=settings, progress=False
-    )
+    return barsmith.collect("model", market, out=file, settings=settings, progress=False)
 
 
-def behaviour(seed: int, trader: str) -> list[list[float]]:
-    with planted(seed) as (file, reference):
-        dataset, market = logged(file, trader, start=SPLIT), barsmith.open_market(file, start=SPLIT, **COSTS)
+def behaviour(seed: int, trader: str, args: argparse.Namespace) -> list[list[float]]:
+    planted = reversion(seed, args)
+    with temporary_home() as home:
+        dataset = logged(planted, planted.test, trader, home / "logged.parquet")
         equity, rows = dataset.column("equity")[:, None], dataset.transitions
         gains = Outcome(equity[rows], equity[rows + 1], dataset.header.sizing.risk).gain
-        return [[*_earnings(gains, len(market) / market.bars_a_year, reference), np.nan, np.nan]]
+    return [[*_earnings(gains, args.years, planted.reference_sharpe), np.nan, np.nan]]
 
 
 def _earnings(gains: Any, years: float, reference: float) -> tuple[float, float]:
@@ -103,22 +91,23 @@ def _earnings(gains: Any, years: float, reference: float) -> tuple[float, float]
     return sharpe / reference, gains.sum() / years
 
 
-def offline(
-    seed: int, trader: str, months: int, variant: str, steps: int | None, device: str
-) -> list[list[float]]:
+def offline(seed: int, trader: str, months: int, variant: str, args: argparse.Namespace) -> list[list[float]]:
     """For each member: capture, yearly profit, mean Q and the mean discounted return that followed."""
-    settings = {"members": 5} | dict(pair.split("=") for pair in variant.split())
-    with planted(seed) as (file, reference):
-        period = {"start": STARTS[months], "end": SPLIT}
-        logged(file, trader, **period)
-        dataset = str(file.with_suffix(".parquet"))
-        recipe = Recipe.resolve(settings.pop("algorithm", "spot"), settings, steps=steps, dataset=dataset)
-        session = Watched(recipe, barsmith.open_market(file, **period, **COSTS), pick_device(device))
+    settings, planted = {"members": 5} | parse_pairs([*args.set, *variant.split()]), reversion(seed, args)
+    with temporary_home() as home:
+        market, file = planted.period(STARTS[months], SPLIT), home / "logged.parquet"
+        logged(planted, market, trader, file)
+        recipe = Recipe.resolve(
+            settings.pop("algorithm", "spot"), settings, steps=args.steps, dataset=str(file)
+        )
+        session = RecordingSession(recipe, market, pick_device(args.device))
         fit(session)
-        test = Session(recipe, barsmith.open_market(file, start=SPLIT, **COSTS), torch.device("cpu"))
+        test = Session(recipe, planted.test, torch.device("cpu"))
     test.adopt_scale(session.weights["observer"], "the training")
     test.training_rows = len(test.market)
-    return [_judged(member.cpu(), test, reference) for member in session.last.population.members]
+    return [
+        _judged(member.cpu(), test, planted.reference_sharpe) for member in session.last.population.members
+    ]
 
 
 @torch.no_grad()
@@ -146,43 +135,42 @@ def _judged(agent: Any, test: Session, reference: float) -> list[float]:
 def compare(args: argparse.Namespace) -> None:
     narrow = args.section == "narrow"
     variants = args.variant or (["algorithm=td3", ""] if narrow else ADDITIONS)
-    with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("spawn")) as pool:
+    with process_pool(args.jobs) as pool:
         rows = {}
         for trader in args.traders or (TRADERS if narrow else ["buyer"]):
-            rows[trader, "", "the trader"] = [pool.submit(behaviour, seed, trader) for seed in args.seeds]
-            for months, variant in product(args.months or (STARTS if narrow else [48]), variants):
-                job = trader, months, " ".join([*args.set, variant]), args.steps, args.device
-                rows[trader, str(months), variant or "spot"] = [
-                    pool.submit(offline, seed, *job) for seed in args.seeds
-                ]
-        print(
-            "| Trader | Months | Policy | Mean capture | Range | Profit a year | Q | Real return | Mean gap |"
-        )
-        print("|---" * 9 + "|")
-        for names, futures in rows.items():
-            capture, profit, value, real = np.concatenate([future.result() for future in futures]).T
-            cells = [
-                *names,
-                f"{capture.mean():.2f}",
-                f"{capture.min():.2f}, {capture.max():.2f}",
-                f"{profit.mean():.0f}",
+            rows[trader, "", "the trader"] = [
+                pool.submit(behaviour, seed, trader, args) for seed in args.seeds
             ]
-            cells += [f"{each.mean():.3f}".replace("nan", "") for each in (value, real, abs(value - real))]
-            print(f"| {' | '.join(cells)} |", flush=True)
+            for months, variant in product(args.months or (STARTS if narrow else [48]), variants):
+                rows[trader, months, variant or "spot"] = [
+                    pool.submit(offline, seed, trader, months, variant, args) for seed in args.seeds
+                ]
+        print_table(
+            "Trader | Months | Policy | Mean capture | Range | Profit a year | Q | Real return | Mean gap",
+            ([*names, *_cells(futures)] for names, futures in rows.items()),
+        )
+
+
+def _cells(futures: list[Future]) -> list[str]:
+    capture, profit, value, real = np.concatenate([future.result() for future in futures]).T
+    cells = [f"{capture.mean():.2f}", f"{capture.min():.2f}, {capture.max():.2f}", f"{profit.mean():.0f}"]
+    return cells + [f"{each.mean():.3f}".replace("nan", "") for each in (value, real, abs(value - real))]
 
 
 def support(args: argparse.Namespace) -> None:
     options = {"name": "spot", "steps": args.steps, "device": args.device, "progress": False}
-    settings, scores = dict(pair.split("=") for pair in args.set), defaultdict(list)
+    scores = defaultdict(list)
     for seed in args.seeds:
-        with planted(seed) as (file, _):
-            model = barsmith.train("spot", file, end=SPLIT, settings=settings, **options, **COSTS)
-            for name, bars in _regimes(barsmith.read_bars(file)[SPLIT:]).items():
-                scores[name].append(barsmith.backtest(model, bars, **COSTS).bars["support"])
-    print("| Bars | Median support | Under 0.5, on each market |\n|---|---|---|")
+        planted = reversion(seed, args)
+        with temporary_home():
+            model = barsmith.train("spot", planted.training, settings=parse_pairs(args.set), **options)
+            for name, bars in _regimes(planted.bars[SPLIT:]).items():
+                scores[name].append(barsmith.backtest(model, bars).bars["support"])
+    rows = []
     for name, markets in scores.items():
         shares = ", ".join(f"{(each < 0.5).mean():.1%}" for each in markets)
-        print(f"| {name} | {np.median(np.concatenate(markets)):.2f} | {shares} |")
+        rows.append([name, f"{np.median(np.concatenate(markets)):.2f}", shares])
+    print_table("Bars | Median support | Under 0.5, on each market", rows)
 
 
 def _regimes(bars: Any) -> dict[str, Any]:
@@ -209,21 +197,12 @@ def _regimes(bars: Any) -> dict[str, Any]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = training_options(__doc__, check=False)
     parser.add_argument("section", choices=["narrow", "additions", "support"])
     parser.add_argument("--variant", action="append", metavar="'KEY=VALUE ...'", help="settings to compare")
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--traders", nargs="+", choices=TRADERS)
     parser.add_argument("--months", nargs="+", type=int, choices=STARTS)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="of the markets")
-    parser.add_argument("--steps", type=int)
-    parser.add_argument("--device", default="auto")
-    parser.add_argument("--jobs", type=int, default=1, help="runs at once, one thread each")
     args = parser.parse_args()
-    if not GENERATOR.exists():
-        sys.exit(f"This benchmark needs {GENERATOR}.")
-    if args.jobs > 1:
-        os.environ["OMP_NUM_THREADS"] = "1"
     (support if args.section == "support" else compare)(args)
 
 

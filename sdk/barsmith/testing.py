@@ -25,6 +25,7 @@ from barsmith.client import Client
 from barsmith.evaluation.trading import Record, decisions_of, trade
 from barsmith.learn.catalog import catalog
 from barsmith.learn.progress import Progress
+from barsmith.market.planted import KINDS, WEAK, capture, planted_market  # noqa: F401  (public here)
 from barsmith.market.simulated import simulated_bars
 from barsmith.registry.model import Model
 from barsmith.signature import Outputs

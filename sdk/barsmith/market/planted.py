@@ -8,10 +8,11 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
+from barsmith.core.arrays import Array
 from barsmith.core.errors import InputError
 from barsmith.market.bars import Bars
 from barsmith.market.market import Market
-from barsmith.market.simulated import VOLATILITY, Array, Past, Signal, Simulation, weekday_hours
+from barsmith.market.simulated import VOLATILITY, Past, Signal, Simulation, weekday_hours
 from barsmith.market.symbols import find_symbol
 from barsmith.market.terms import Terms
 
@@ -99,7 +100,7 @@ class PlantedMarket:
 
 
 def capture(markets: Iterable[PlantedMarket], results: Iterable[Tested]) -> float:
-    """The sum of the backtests' Sharpe ratios divided by the sum of the reference rule's. Flat counts as 0."""
+    """The sum of the backtests' Sharpe ratios divided by the sum of the rule's. Staying flat counts as 0."""
     found = possible = 0.0
     for market, result in zip(markets, results, strict=True):
         if not np.array_equal(result.bars.index, market.bars.index[market.test.first :]):

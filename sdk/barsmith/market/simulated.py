@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from barsmith.core.arrays import Array
 from barsmith.core.errors import InputError
 
-Array = NDArray[np.float64]
 FIRST_PRICE, VOLATILITY, TICKS, LARGEST_SIGNAL = 1.1, 0.001, 16, 100
 
 
