@@ -29,7 +29,7 @@ OPTIONS = [
 
 
 class Follower(Policy):
-    """Follows the move of the last `span` bars, which predicts nothing. It is long about `long` of the time."""
+    """Follows the last `span` bars, which predict nothing. It is long about `long` of the time."""
 
     def __init__(self, span=1, long=0.5):
         super().__init__()
