@@ -3,20 +3,19 @@
 1. Each algorithm, over three seeds: train on EURUSD H1 from January to July 2023, and trade August.
 2. A four-fold walk-forward from 2021 on EURUSD and XAUUSD: TD3, ridge regression, and buy-and-hold.
 
-A trainer that is missing or fails is reported, the rest go on, and the exit status is then 1.
-Ctrl-C prints what has been finished.
+Without --eurusd it runs on simulated bars. A trainer that is missing or fails is reported, the rest go
+on, and the exit status is then 1. Ctrl-C prints what has been finished.
 """
 
 import argparse
 import os
 import sys
-import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from barsmith import BarsmithError, Model, open_market
+from barsmith import BarsmithError, Model, open_market, simulated_bars
 from barsmith.cli.recipe_options import parse_pairs
 from barsmith.evaluation.backtest import Backtest, WalkForward, assess, backtest
 from barsmith.learn.recipe import RecipeOptions
@@ -25,16 +24,19 @@ from barsmith.workflows.folds import Fold, FoldPlan
 from barsmith.workflows.jobs import Job, JobRunner, PortableRecipe, Trained, job_runner
 from barsmith.workflows.walkforward import joined, strategy_of
 from barsmith.workflows.workers import Workers
-from benchmarks.harness import ROOT
+from benchmarks.harness import ROOT, print_table, temporary_home
 
-BARS = ROOT.parent / "shared" / "data" / "bars"
+NO_FILE = (
+    "These are SIMULATED bars with no edge. For the real experiment, pass --eurusd FILE and --xauusd FILE: "
+    "H1 bars from 2021 on, which `barsmith mt5 fetch` gets from your broker (see docs/metatrader.md)."
+)
 RIDGE = ROOT / "examples" / "ridge" / "ridge.py"
 TRAIN_FROM, TEST_FROM, TEST_TO, WALK_FROM = "2023-01-01", "2023-08-01", "2023-09-01", "2021-01-01"
 COLUMNS = "Trades | Net profit | Profit factor | Sharpe (90% interval) | Random traders beaten | Verdict"
 
 
 class Guarded(Job):
-    """Even a trainer's bug is only a row of the table."""
+    """Turns any error of a trainer into a failed row of the table."""
 
     def __call__(self) -> Trained:
         try:
@@ -103,15 +105,16 @@ def show(title: str, entries: list[Entry]) -> None:
     for entry in whole:  # first put every trial on record, so that each verdict allows for them all
         entry.score()
     results = {entry: entry.score() for entry in whole}
-    lines = [f"| Strategy | {COLUMNS} |", "|---" * 7 + "|"]
-    for entry in entries:
-        cells = [f"failed: {entry.failure}", *[""] * 5] if entry.failure else row(results[entry])
-        lines.append(f"| {entry.label} | {' | '.join(cells)} |")
+    rows = [
+        [entry.label, *([f"failed: {entry.failure}", *[""] * 5] if entry.failure else row(results[entry]))]
+        for entry in entries
+    ]
     for result in list(results.values())[:1]:
         held = result.comparison["buy_and_hold"]
-        lines.append(f"| buy and hold | 1 | {held['net_profit']:,.2f} | | {held['sharpe']:.2f} | | |")
+        rows.append(["buy and hold", 1, f"{held['net_profit']:,.2f}", "", f"{held['sharpe']:.2f}", "", ""])
         title += "\n" + " ".join(result.record.market.describe()[:2])
-    print(f"\n{title}\n", *lines, sep="\n", flush=True)
+    print(f"\n{title}")
+    print_table(f"Strategy | {COLUMNS}", rows)
 
 
 def row(result: Backtest) -> list[str]:
@@ -130,17 +133,31 @@ def row(result: Backtest) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--eurusd", type=Path, default=BARS / "EURUSD_H1_2021_2025_mt5.csv.gz")
-    parser.add_argument("--xauusd", type=Path, default=BARS / "XAUUSD_H1_2015_2025_mt5.csv.gz")
+    parser.add_argument(
+        "--eurusd", type=Path, metavar="FILE", help="H1 bars from 2021 on; default: simulated"
+    )
+    parser.add_argument("--xauusd", type=Path, metavar="FILE", help="the same; default: leave gold out")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--algorithms", nargs="*", default=["td3", "spot", "msfformer", "cic"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--walk", nargs="*", choices=["EURUSD", "XAUUSD"], default=["EURUSD", "XAUUSD"])
+    parser.add_argument("--walk", nargs="*", choices=["EURUSD", "XAUUSD"], help="default: all with bars")
     parser.add_argument("--steps", type=int, help="only to try the command out")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="not for ridge")
-    options, began = parser.parse_args(), time.monotonic()
+    options = parser.parse_args()
+    if options.walk is None:
+        options.walk = ["EURUSD", "XAUUSD"] if options.xauusd else ["EURUSD"]
+    elif "XAUUSD" in options.walk and not options.xauusd:
+        parser.error("--walk XAUUSD needs --xauusd FILE")
+    if not options.eurusd:
+        print(NO_FILE)
+        options.eurusd = simulated_bars(25_000, strength=0)  # 2020 to 2023
+    with temporary_home():
+        run(options)
 
+
+def run(options: argparse.Namespace) -> None:
+    began = time.monotonic()
     tables = {"Trained on January to July 2023, trading August": august(options)}
     tables |= {f"Four-fold walk-forward on {symbol}": walk(options, symbol) for symbol in options.walk}
     entries = [entry for table in tables.values() for entry in table]
@@ -166,9 +183,7 @@ def main() -> None:
 if __name__ == "__main__":
     from benchmarks import articles  # under this name, a worker can find `Guarded`
 
-    with tempfile.TemporaryDirectory() as home:
-        os.environ["BARSMITH_HOME"] = home
-        try:
-            articles.main()
-        except BarsmithError as error:
-            sys.exit(str(error))
+    try:
+        articles.main()
+    except BarsmithError as error:
+        sys.exit(str(error))

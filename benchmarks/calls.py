@@ -5,10 +5,7 @@ stream 10 batches). Trainers take a fixed 50 steps. The server is a process of i
 the tests' stand-in.
 """
 
-import argparse
 import asyncio
-import os
-import tempfile
 import timeit
 from collections.abc import Callable, Iterator
 from contextlib import chdir
@@ -25,8 +22,8 @@ from barsmith.metatrader.fetching import fetch
 from barsmith.metatrader.terminal import Terminal
 from barsmith.runtime.question import pack
 from barsmith_proto import DECISIONS, INFERENCE, inference, v1
-from benchmarks.commands import ADAPTER, SIZES
-from benchmarks.harness import ROOT
+from benchmarks.commands import ADAPTER, parse_sizes
+from benchmarks.harness import ROOT, print_table, temporary_home
 from benchmarks.inputs import FILE, fill_home, questions, write_files
 from benchmarks.servers.load import market
 from benchmarks.servers.ours import messages, serving
@@ -109,19 +106,17 @@ def served_calls(size: int) -> Calls:
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    sizes = parse_sizes(__doc__)
     times: dict[str, list[str]] = {}
-    for size in SIZES:
-        with tempfile.TemporaryDirectory() as folder, chdir(folder):
-            os.environ["BARSMITH_HOME"] = folder
+    for size in sizes:
+        with temporary_home() as folder, chdir(folder):
             for calls in (python_calls, served_calls):
                 for name, call in calls(size):
                     times.setdefault(name, []).append(
                         f"{1000 * min(timeit.repeat(call, number=1, repeat=3)):,.1f}"
                     )
-    print("| Call | Small, ms | Large, ms |\n|---|---|---|")
-    for name, cells in times.items():
-        print(f"| `{name}` | {' | '.join(cells)} |")
+    header = " | ".join(["Call", *(f"{size:,} bars, ms" for size in sizes)])
+    print_table(header, ([f"`{name}`", *cells] for name, cells in times.items()))
 
 
 if __name__ == "__main__":

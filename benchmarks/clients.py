@@ -20,7 +20,7 @@ from barsmith_proto import v1
 from barsmith_server.tokens import Tokens
 from benchmarks.harness import PEERS, ROOT
 from benchmarks.servers import ours, peers
-from benchmarks.servers.load import MODEL, distinct_windows, one_question_each, scratch_home, select
+from benchmarks.servers.load import MODEL, distinct_windows, home_with_model, one_question_each, select
 
 
 def output(program: str | Path, *words: object, **options: object) -> str:
@@ -75,7 +75,7 @@ def main() -> None:
     parser.add_argument("--model", type=Path, help="an exported EURUSD H1 file; default: train one")
     failed = False
     with (
-        scratch_home(parser.parse_args().model) as (home, model),
+        home_with_model(parser.parse_args().model) as (home, model),
         ours.serving(home, "--device", "cpu") as server,
     ):
         os.environ["BARSMITH_TOKEN"] = Tokens(home).create("clients")

@@ -8,6 +8,7 @@ first process's, as Linux reports it; a child's starts at its parent's, so this 
 import argparse
 import compileall
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -16,10 +17,9 @@ from collections.abc import Iterator
 from contextlib import chdir
 from pathlib import Path
 
-from benchmarks.harness import ROOT
+from benchmarks.harness import ROOT, print_table, temporary_home
 
-SIZES = (3000, 30_000)
-BARS, RIDGE = "--bars EURUSD.csv", f"--plugin {ROOT / 'examples/ridge/ridge.py'}"
+BARS, RIDGE = "--bars EURUSD.csv", f"--plugin {shlex.quote(str(ROOT / 'examples/ridge/ridge.py'))}"
 ADAPTER = ROOT / "examples/imported/adapter.py"
 TRADING = "--steps 50 --set min_evidence=-100"
 ON_BARS = {
@@ -41,7 +41,7 @@ ON_BARS = {
     "walkforward ridge": f"walkforward ridge {BARS} --to {{nearly_all}} --name walk {RIDGE}",
     "retrain": f"retrain walk {BARS}",
     "tune ridge": f"tune ridge {BARS} --name tuned --search boldness=0.1:1 --trials 3 {RIDGE}",
-    "models import": f"models import net.onnx {BARS} --name net --adapter {ADAPTER}",
+    "models import": f"models import net.onnx {BARS} --name net --adapter {shlex.quote(str(ADAPTER))}",
     "mt5 install": f"mt5 install m --terminal . {BARS}",
     "demo": f"demo {BARS} --steps 50",
 }
@@ -79,7 +79,9 @@ Cost = tuple[float, float]
 def command(line: str) -> Cost:
     began = time.perf_counter()
     with tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen([sys.executable, "-m", "barsmith", *line.split()], stdout=log, stderr=log)
+        process = subprocess.Popen(
+            [sys.executable, "-m", "barsmith", *shlex.split(line)], stdout=log, stderr=log
+        )
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             log.seek(0)
@@ -87,38 +89,43 @@ def command(line: str) -> Cost:
     return time.perf_counter() - began, usage.ru_maxrss / 1024
 
 
-def elsewhere(function: str, size: int) -> str:
+def in_new_process(function: str, size: int) -> str:
     code = f"from benchmarks import inputs; print(inputs.{function}({size}))"
     return subprocess.check_output([sys.executable, "-c", code], text=True).strip()
 
 
 def growing(size: int) -> Iterator[tuple[str, Cost]]:
-    nearly_all = elsewhere("write_files", size)
+    nearly_all = in_new_process("write_files", size)
     yield from ((name, command(line.format(nearly_all=nearly_all))) for name, line in ON_BARS.items())
-    decision, *serving = elsewhere("fill_home", size).split()
+    decision, *serving = in_new_process("fill_home", size).split()
     yield "serve, until ready", (float(serving[0]), float(serving[1]))
     yield from ((name, command(line.format(decision=decision))) for name, line in ON_A_FULL_HOME.items())
 
 
+def parse_sizes(description: str | None) -> list[int]:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--bars", nargs="+", type=int, default=[3000, 30_000], help="the sizes to compare")
+    return parser.parse_args().bars
+
+
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    sizes = parse_sizes(__doc__)
     for package in ("sdk", "plugins", "proto", "server"):
         compileall.compile_dir(ROOT / package, quiet=1)  # as installing does
     os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), *filter(None, [os.getenv("PYTHONPATH")])])
-    costs = []
-    for size in SIZES:
-        with tempfile.TemporaryDirectory() as folder, chdir(folder):
-            os.environ["BARSMITH_HOME"] = folder
+    cells: dict[str, list[str]] = {}
+    for size in sizes:
+        with temporary_home() as home, chdir(home):
             Path("MQL5", "Experts").mkdir(parents=True)
-            costs.append(dict(growing(size)))
-            if size == SIZES[-1]:
-                fixed = {line: command(line) for line in FIXED}
-    print("| Command | Small, s | Large, s | Small, MB | Large, MB |\n|---|---|---|---|---|")
-    for (name, small), large in zip(costs[0].items(), costs[1].values(), strict=True):
-        print(f"| `{name}` | {small[0]:.1f} | {large[0]:.1f} | {small[1]:.0f} | {large[1]:.0f} |")
-    print("\n| Command | s | MB |\n|---|---|---|")
-    for line, (seconds, megabytes) in fixed.items():
-        print(f"| `{line}` | {seconds:.2f} | {megabytes:.0f} |")
+            for name, (seconds, megabytes) in growing(size):
+                cells.setdefault(f"`{name}`", []).extend([f"{seconds:.1f}", f"{megabytes:.0f}"])
+            if size == sizes[-1]:
+                fixed = {f"`{line}`": command(line) for line in FIXED}
+    header = " | ".join(["Command", *(f"{size:,} bars, s | MB" for size in sizes)])
+    print_table(header, ([name, *figures] for name, figures in cells.items()))
+    print_table(
+        "Command | s | MB", ([name, f"{cost[0]:.2f}", f"{cost[1]:.0f}"] for name, cost in fixed.items())
+    )
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 PEERS = Path(os.environ.get("BARSMITH_PEERS", ROOT / ".peers"))
+NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1", "OTEL_SDK_DISABLED": "true"}
 
 
 @contextmanager
@@ -42,18 +43,20 @@ def peer_python(name: str, *installs: Sequence[str]) -> Path:
         print(f"Installing {name} in {folder}", file=sys.stderr)
         venv.create(folder, with_pip=True, clear=True, symlinks=os.name != "nt")
         for packages in installs:
-            subprocess.run([python, "-m", "pip", "install", "-q", *packages], check=True)
+            subprocess.run(
+                [python, "-m", "pip", "install", "-q", "--disable-pip-version-check", *packages], check=True
+            )
         stamp.write_text(repr(installs))
     return python
 
 
 @contextmanager
 def worker(python: Path | str, script: str, *arguments: object) -> Iterator[Callable[[object], float]]:
-    """A script from `peers/` that answers each line on its stdin with one number."""
-    command = [str(word) for word in (python, ROOT / "benchmarks" / "peers" / script, *arguments)]
+    """A script under `benchmarks/` that answers each line on its stdin with one number."""
+    command = [str(word) for word in (python, ROOT / "benchmarks" / script, *arguments)]
     own = {key: value for key, value in os.environ.items() if key != "GOMP_SPINCOUNT"}  # set by Barsmith
     with subprocess.Popen(
-        command, env=own, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        command, env=own | NO_TELEMETRY, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as process:
 
         def ask(question: object) -> float:
@@ -64,7 +67,7 @@ def worker(python: Path | str, script: str, *arguments: object) -> Iterator[Call
 
 
 def interleave(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
-    """Measure each in turn, again and again, so that a drifting machine treats all alike."""
+    """Measure each in turn, again and again, so that a change in the machine's speed affects all alike."""
     figures: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, measure in contenders.items():

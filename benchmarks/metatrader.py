@@ -16,7 +16,7 @@ from barsmith import Client, open_market, simulated_bars
 from barsmith.metatrader.installing import SOURCES
 from barsmith.signature import flat_account
 from benchmarks.harness import ROOT, Row, conclude, interleave, options
-from benchmarks.servers.load import MODEL, scratch_home
+from benchmarks.servers.load import MODEL, home_with_model
 from benchmarks.servers.ours import serving
 from tests.metatrader.standin.broker import Broker
 from tests.metatrader.standin.compiler import build
@@ -59,7 +59,7 @@ def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--model", type=Path, help="an exported EURUSD H1 file; default: train one")
     given = parser.parse_args()
-    with scratch_home(given.model) as (home, model), serving(home, "--device", "cpu") as server:
+    with home_with_model(given.model) as (home, model), serving(home, "--device", "cpu") as server:
         window = model.card.window
         market = open_market(simulated_bars(window + 10), swap=0).warmed_up(window)
         broker = Broker(market)

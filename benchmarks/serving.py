@@ -12,7 +12,7 @@ from pathlib import Path
 from barsmith_server.network import allow_connections
 from benchmarks.harness import Row, conclude, interleave, options
 from benchmarks.servers import ours, peers, plain
-from benchmarks.servers.load import distinct_windows, one_question_each, scratch_home, select
+from benchmarks.servers.load import distinct_windows, home_with_model, one_question_each, select
 
 MOST_SECONDS_TO_START, MOST_MEGABYTES = 1.5, 200
 ROWS = (  # our measure, the peer's, the name, the unit and the target
@@ -56,7 +56,7 @@ def main() -> None:
     given = parser.parse_args()
     allow_connections(8192)
     peers.triton_python(), peers.mlserver_python()
-    with scratch_home(given.model) as (home, model), ExitStack() as stack:
+    with home_with_model(given.model) as (home, model), ExitStack() as stack:
         server = stack.enter_context(ours.serving(home, "--device", "cpu"))
         at_rest = server.megabytes()
         distinct = distinct_windows(model)

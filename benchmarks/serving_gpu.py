@@ -27,7 +27,7 @@ from barsmith_server.logs import logging_to_stderr
 from barsmith_server.runner import Runner
 from benchmarks.harness import Row, conclude, interleave, options
 from benchmarks.servers import ours, plain
-from benchmarks.servers.load import NAME, distinct_windows, one_question_each, scratch_home, select
+from benchmarks.servers.load import NAME, distinct_windows, home_with_model, one_question_each, select
 
 CALLING_PROCESSES = 6
 
@@ -155,7 +155,7 @@ def main() -> None:
     parser.add_argument("--model", type=Path, help="an exported EURUSD H1 file; default: train one")
     parser.add_argument("--only", choices=SECTIONS, action="append")
     given = parser.parse_args()
-    with scratch_home(given.model) as (home, model), logging_to_stderr(as_json=False):
+    with home_with_model(given.model) as (home, model), logging_to_stderr(as_json=False):
         if len(chosen := given.only or list(SECTIONS)) == 1:
             try:
                 if rows := SECTIONS[chosen[0]](home, model, given.rounds):

@@ -5,12 +5,9 @@ each one's equity at every bar. The second runs a TD3 artifact of eight members,
 Gymnasium environments hold the same random positions, with no policy.
 """
 
-import os
-import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +16,7 @@ import barsmith
 from barsmith.evaluation.trading import decisions_of, trade
 from barsmith.learn import TradingEnv, TradingVectorEnv, validation
 from barsmith.sim import Simulator
-from benchmarks.harness import Row, conclude, interleave, options, peer_python, worker
+from benchmarks.harness import Row, conclude, interleave, options, peer_python, temporary_home, worker
 
 BARS, ACCOUNTS, ENVS, WINDOW = 3591, 500, 16, 256
 
@@ -52,19 +49,18 @@ def main() -> None:
     orders[..., 0], orders[..., 3] = 0.1 * (sides > 0), 0.1 * (sides < 0)
     actions = sides[:ENVS, :, None] * np.float32([0.5, 0, 0, -0.5, 0, 0])
 
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["BARSMITH_HOME"] = folder
+    with temporary_home() as folder:
         validation.NEAR_THE_BEST = np.inf  # all eight members: the slowest that the defaults give
         model = barsmith.train(
             "td3", bars, name="m", steps=500, settings={"min_evidence": -1e9}, progress=False
         )
-        Path(folder, "model.onnx").write_bytes(model.content)
+        (folder / "model.onnx").write_bytes(model.content)
         case = {"bars": market.bars.values, "times": market.bars.times, "limits": market.limits()}
-        np.savez(Path(folder, "case.npz"), first=WINDOW, sides=sides, **case)
+        np.savez(folder / "case.npz", first=WINDOW, sides=sides, **case)
         with (
-            worker(vectorbt, "simulators.py", "vectorbt", folder) as ask_vectorbt,
-            worker(mtsim, "simulators.py", "mtsim", folder) as ask_mtsim,
-            worker(mtsim, "simulators.py", "steps", folder) as ask_steps,
+            worker(vectorbt, "peers/simulators.py", "vectorbt", folder) as ask_vectorbt,
+            worker(mtsim, "peers/simulators.py", "mtsim", folder) as ask_mtsim,
+            worker(mtsim, "peers/simulators.py", "steps", folder) as ask_steps,
         ):
             contenders = {
                 "steps": partial(

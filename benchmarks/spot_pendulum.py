@@ -18,12 +18,13 @@ from barsmith.learn.devices import pick_device
 from barsmith.learn.offline import respelled
 from barsmith.learn.recipe import Recipe
 from barsmith.policy import ACCOUNT_SIZE, action_for
+from benchmarks.harness import print_table
 
 STEPS, EPISODES, NOISE, GAMMA = 200, 100, 0.1, 0.98
 SETTINGS = {"members": 5, "hidden": "256,256", "gamma": GAMMA, "normalize_q": True, "min_evidence": 0}
 SETTINGS |= {"actor_learning_rate": 3e-4, "critic_learning_rate": 1e-3}
 SETTINGS |= {"sparsity": 0, "risk_aversion": 0, "sizing.max_stop": 2}  # what only markets need
-PENALTY = {"weight": 5, "beta": 0.5, "steps": 10_000, "warm_up": 0}  # chosen on --seeds 100
+PENALTY = {"weight": 5, "beta": 0.5, "warm_up": 0}  # chosen on --seeds 100
 
 
 def swing(policy: Callable[[Tensor], Tensor], seed: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -41,7 +42,7 @@ def swing(policy: Callable[[Tensor], Tensor], seed: int) -> tuple[Tensor, Tensor
     return states, torques[:-1], rewards[:-1]
 
 
-def middling(state: Tensor) -> Tensor:
+def logged_policy(state: Tensor) -> Tensor:
     """Swings up slowly, and catches the pendulum at the top."""
     height, angle, speed = state[:, 0], torch.atan2(state[:, 1], state[:, 0]), 4 * state[:, 2]
     lacking = 15 * (1 - height) - speed**2 / 2
@@ -53,7 +54,7 @@ class PendulumSession(Session):
     reward_unit = 10.0
 
     def log(self) -> None:
-        states, torques, rewards = swing(middling, seed=2 * self.recipe.seed)
+        states, torques, rewards = swing(logged_policy, seed=2 * self.recipe.seed)
         self.states = states.flatten(0, 1).to(self.device)
         data = self.experience = Transitions(self.states, torques.numel(), self.config.batch_size)
         data.rows[:] = torch.arange(len(data)) + torch.tensor([[0], [EPISODES]])
@@ -86,16 +87,23 @@ def judged(agent: Any, seed: int) -> tuple[float, float, float]:
 
 def logged(seed: int) -> list[tuple[float, float, float]]:
     torch.manual_seed(seed)
-    return [(float(swing(middling, 2 * seed + 1)[2].sum(0).mean()), np.nan, np.nan)]
+    return [(float(swing(logged_policy, 2 * seed + 1)[2].sum(0).mean()), np.nan, np.nan)]
 
 
 def trained(algorithm: str, seed: int, steps: int, device: str) -> list[tuple[float, float, float]]:
-    settings = SETTINGS | ({"regularizer": PENALTY} if algorithm == "spot" else {})
+    settings = SETTINGS | ({"regularizer": PENALTY | {"steps": steps // 2}} if algorithm == "spot" else {})
     recipe = Recipe.resolve(algorithm, settings, seed=seed, steps=steps, dataset="pendulum")
     session = PendulumSession(recipe, open_market(simulated_bars(1000)), pick_device(device))
     torch.manual_seed(seed)
     session.log()
     return [judged(member.cpu(), 2 * seed + 1) for member in recipe.trainer.build().train(session).members]
+
+
+def cells(runs: list[list[tuple[float, float, float]]]) -> list[str]:
+    total, value, real = np.array(runs).transpose(2, 0, 1)
+    figures = [[total.mean()], total.mean(1), [total.min(), total.max()]]
+    figures += [[each.mean()] for each in (value, real, abs(value - real))]
+    return [", ".join(f"{figure:.0f}" for figure in cell).replace("nan", "") for cell in figures]
 
 
 def main() -> None:
@@ -107,13 +115,10 @@ def main() -> None:
     policies = {"the logged policy": logged} | {
         name: partial(trained, name.lower(), steps=args.steps, device=args.device) for name in ("TD3", "SPOT")
     }
-    print("| Policy | Mean return | Each dataset | Range | Q | Real return | Mean gap |\n" + "|---" * 7 + "|")
-    for name, run in policies.items():
-        total, value, real = np.array([run(seed) for seed in args.seeds]).transpose(2, 0, 1)
-        cells = [[total.mean()], total.mean(1), [total.min(), total.max()]]
-        cells += [[each.mean()] for each in (value, real, abs(value - real))]
-        texts = (", ".join(f"{figure:.0f}" for figure in cell).replace("nan", "") for cell in cells)
-        print(f"| {name} | {' | '.join(texts)} |", flush=True)
+    print_table(
+        "Policy | Mean return | Each dataset | Range | Q | Real return | Mean gap",
+        ([name, *cells([run(seed) for seed in args.seeds])] for name, run in policies.items()),
+    )
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ from benchmarks.harness import Row, conclude, interleave, options, peer_python, 
 
 # 26 bars of 9 features, 8 time harmonics and 10 account features make 252 inputs.
 SAME_NETWORK = {"history": 26, "encoder.hidden": "", "hidden": "256,256", "sparsity": 0}
+PEER_NAMES = {"sb3": "Stable-Baselines3", "d3rlpy": "d3rlpy"}
 
 
 def rate(step: Callable[[int], None], numbers: count, updates: int, device: str) -> float:
@@ -51,6 +52,7 @@ def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--peers-here", action="store_true", help="use the peers installed beside Barsmith")
+    parser.add_argument("--peers", nargs="+", choices=PEER_NAMES, default=list(PEER_NAMES))
     args = parser.parse_args()
     torch_release = f"torch=={torch.__version__.partition('+')[0]}"
     python = (
@@ -60,6 +62,7 @@ def main() -> None:
     )
     on_gpu = args.device == "cuda"
     wanted = [(1, "sb3", 12), (16, "sb3", 80)] if on_gpu else [(1, "d3rlpy", 2), (1, "sb3", 1.4)]
+    wanted = [(members, peer, target) for members, peer, target in wanted if peer in args.peers]
     with ExitStack() as stack, training_on(torch.device(args.device)):
         contenders: dict = {}
         for members, peer, _ in wanted:
@@ -67,15 +70,14 @@ def main() -> None:
                 contenders[members] = partial(ours(members, args.device), 1000 if on_gpu else 200)
             if peer not in contenders:
                 contenders[peer] = partial(
-                    stack.enter_context(worker(python, "trainers.py", peer, args.device)), 200
+                    stack.enter_context(worker(python, "peers/trainers.py", peer, args.device)), 200
                 )
         interleave(contenders, 1)
         figures = interleave(contenders, args.rounds)
-    names = {"sb3": "Stable-Baselines3", "d3rlpy": "d3rlpy"}
     where = torch.cuda.get_device_name() if on_gpu else "CPU"
     rows = [
         Row(
-            f"{where}, population of {members}, against {names[peer]}",
+            f"{where}, population of {members}, against {PEER_NAMES[peer]}",
             "updates/s",
             figures[members],
             figures[peer],

@@ -3,29 +3,27 @@
 Rules stand in for trained models. They trade in the real simulator and get the real verdict.
 """
 
-import os
 import statistics
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import barsmith
 from barsmith.account.simulator import Simulator
+from barsmith.core.storage import home
 from barsmith.evaluation.backtest import assess
 from barsmith.evaluation.baselines import Baselines
 from barsmith.evaluation.trading import Record, decisions_of, returns_of, trade
 from barsmith.evaluation.verdict import judge
 from barsmith.market.market import Market
+from barsmith.market.planted import planted_market
 from barsmith.registry.deflated_sharpe import sharpe
 from barsmith.signature import ORDER_COLUMNS
-from benchmarks import harness
+from benchmarks.harness import options, print_table, temporary_home
 from tests.policies import Reversion
 from tests.registry import users
 
@@ -33,28 +31,8 @@ YEAR, WARM_UP, LOTS = 6264, 256, 0.1
 SPANS = (2, 3, 4, 6, 9, 14, 21, 32, 48, 72)
 """Following and fading the move over each of these makes 20 rules."""
 MOST_FALSE, LEAST_FOUND, LARGEST_REPORT = 0.07, 0.8, 10_000_000
-
-
-def market_of(count: int, strength: float, seed: int, **terms: float) -> Market:
-    """Hours with clustered volatility, each correlated by `strength` with minus the last four."""
-    rng, count = np.random.default_rng(seed), count + WARM_UP
-    moves = (rng.normal(size=count) * np.sqrt(1 - strength**2)).tolist()
-    for bar in range(4, count) if strength else ():
-        moves[bar] -= strength * sum(moves[bar - 4 : bar]) / 2
-    regime = pd.Series(rng.normal(size=count)).ewm(halflife=200).mean().to_numpy()
-    regime = regime * (np.arange(count) > 1000)
-    closes = (1.1 * np.exp(np.cumsum(np.array(moves) * 1e-3 * np.exp(6 * regime)))).round(5)
-    opens = np.r_[1.1, closes[:-1]]
-    values = np.column_stack(
-        [opens, np.maximum(opens, closes), np.minimum(opens, closes), closes, closes * 0]
-    )
-    template = _template(count, **terms)
-    return replace(template, bars=replace(template.bars, values=values))
-
-
-@cache
-def _template(count: int, **terms: float) -> Market:
-    return barsmith.open_market(barsmith.simulated_bars(count, strength=0), **terms).warmed_up(WARM_UP)
+Measure = tuple[str, str, str, bool]
+"""Its name, its result, its target, and whether the target is met."""
 
 
 def orders_of(market: Market, span: int, sign: int) -> np.ndarray:
@@ -78,11 +56,10 @@ def is_edge(market: Market, orders: np.ndarray, trials: int) -> tuple[bool, floa
     ) * market.bars_a_year**0.5
 
 
-def noise(markets: int) -> Iterator[tuple[str, str, str, bool]]:
+def noise(markets: int) -> Iterator[Measure]:
     alone = best = 0
     for seed in range(markets):
-        market = market_of(YEAR, 0, seed)
-        market = replace(market, cost_scale=0)
+        market = replace(planted_market("noise", 0, seed=seed, years=1).test, cost_scale=0)
         orders = np.array([orders_of(market, span, sign) for span in SPANS for sign in (1, -1)])
         equities = Simulator(market, [market.first] * len(orders)).replay(orders)
         winner = np.argmax([sharpe(returns_of(equity)) for equity in equities])
@@ -92,7 +69,7 @@ def noise(markets: int) -> Iterator[tuple[str, str, str, bool]]:
         yield _rare(f"`edge` on a year of noise at no cost, {name}", count, markets)
 
 
-def drift(markets: int) -> Iterator[tuple[str, str, str, bool]]:
+def drift(markets: int) -> Iterator[Measure]:
     """Exported rules, sized by the ATR, on markets that rise with a Sharpe ratio of about 3."""
     seen = barsmith.open_market(users.market_of(0)[: users.TRAINED], symbol=users.FREE)
     for long, spell in ((0.7, 8), (0.93, 24)):
@@ -109,20 +86,20 @@ def drift(markets: int) -> Iterator[tuple[str, str, str, bool]]:
         )
 
 
-def sequences(count: int) -> Iterator[tuple[str, str, str, bool]]:
+def sequences(count: int) -> Iterator[Measure]:
     for name, market in (("noise", {}), ("drift", {"drift": 0.04, "long": 0.8})):
         promoted = users.promotions(range(1000, 1000 + count), tests=11, tested=2160, **market)
         yield _rare(f"Promoted after up to 20 backtests on {name} at no cost", promoted, count)
 
 
-def _rare(name: str, count: int, of: int) -> tuple[str, str, str, bool]:
+def _rare(name: str, count: int, of: int) -> Measure:
     return name, f"{count} of {of:,}", f"at most {MOST_FALSE * of:g}", count <= MOST_FALSE * of
 
 
-def planted(markets: int) -> Iterator[tuple[str, str, str, bool]]:
+def planted(markets: int) -> Iterator[Measure]:
     found = []
     for seed in range(markets):
-        market = market_of(4 * YEAR, 0.04, seed, spread=6, swap=0)
+        market = planted_market("reversion", 0.04, seed=seed).test
         found.append(is_edge(market, orders_of(market, 4, -1), 1))
     share, mean_sharpe = np.mean(found, axis=0)
     name = "`edge` on four years at strength 0.04 and a spread of 6, the rule that knows it"
@@ -130,7 +107,7 @@ def planted(markets: int) -> Iterator[tuple[str, str, str, bool]]:
     yield name, measured, f"at least {LEAST_FOUND:.0%}", share >= LEAST_FOUND
 
 
-def cost(rounds: int) -> Iterator[tuple[str, str, str, bool]]:
+def cost(rounds: int) -> Iterator[Measure]:
     """With a two-line rule, which trades faster than any trained model."""
     market = barsmith.open_market(barsmith.simulated_bars(10 * YEAR + 2 * WARM_UP, strength=0.05))
     model = barsmith.publish(Reversion(), market.between(0, 2 * WARM_UP), name="rule")
@@ -146,35 +123,37 @@ def cost(rounds: int) -> Iterator[tuple[str, str, str, bool]]:
         trading, judging = (statistics.median(each) for each in zip(*seconds, strict=True))
         measured = f"{1000 * judging:,.0f} ms, beside {1000 * trading:,.0f} ms of trading"
         yield f"Figures, baselines and verdict for {name} of H1", measured, "less", judging < trading
-    result.write_report(page := Path(os.environ["BARSMITH_HOME"], "report.html"))
+    result.write_report(page := home() / "report.html")
     size = page.stat().st_size
     name = f"A report on those ten years and {len(result.deals):,} deals"
     yield name, f"{size / 1e6:.1f} MB", f"under {LARGEST_REPORT / 1e6:g} MB", size < LARGEST_REPORT
 
 
 def main() -> None:
-    parser = harness.options(__doc__)
+    parser = options(__doc__)
     parser.add_argument("--noise", type=int, default=1000, help="markets without an edge")
     parser.add_argument("--users", type=int, default=400, help="who try one backtest after another")
     parser.add_argument("--planted", type=int, default=100, help="markets with one")
     parser.add_argument("--only", nargs="+", choices=["noise", "drift", "sequences", "planted", "cost"])
-    options, met = parser.parse_args(), True
+    args, missed = parser.parse_args(), []
     sections = {
-        "noise": noise(options.noise),
-        "drift": drift(options.noise // 2),
-        "sequences": sequences(options.users),
-        "planted": planted(options.planted),
-        "cost": cost(options.rounds),
+        "noise": noise(args.noise),
+        "drift": drift(args.noise // 2),
+        "sequences": sequences(args.users),
+        "planted": planted(args.planted),
+        "cost": cost(args.rounds),
     }
-    print("| Measure | Result | Target |\n|---|---|---|")
-    for section in options.only or sections:
-        for name, measured, target, reached in sections[section]:
-            print(f"| {name} | {measured} | {target}{'' if reached else ' (missed)'} |", flush=True)
-            met &= bool(reached)
-    sys.exit(options.check and not met)
+
+    def rows() -> Iterator[list[str]]:
+        for section in args.only or sections:
+            for name, measured, target, reached in sections[section]:
+                missed.append(not reached)
+                yield [name, measured, target if reached else f"{target} (missed)"]
+
+    with temporary_home():
+        print_table("Measure | Result | Target", rows())
+    sys.exit(args.check and any(missed))
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as home:
-        os.environ["BARSMITH_HOME"] = home
-        main()
+    main()

@@ -3,7 +3,6 @@
 Runs in the peer's own environment: `python simulators.py vectorbt|mtsim FOLDER`. The reply is steps a second.
 """
 
-import os
 import sys
 import time
 from pathlib import Path
@@ -11,8 +10,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def vectorbt(case, folder):

@@ -1,9 +1,7 @@
 """The model that is served, and the windows and accounts that it is asked about."""
 
-import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,21 +14,21 @@ from barsmith.market.bars import Bars
 from barsmith.registry.manifest import Provenance
 from barsmith.registry.versions import MODEL_FILE
 from barsmith.signature import Inputs, flat_account
+from benchmarks.harness import temporary_home
 
 NAME = "bench"
 MODEL = f"{NAME}@live"
 WINDOWS = 1024
-TRAINING = (  # briefly, and with no bar to pass, so that the file is as large as a default one gets
+TRAINING = (  # briefly, and with no threshold, so that the file is as large as a default one gets
     "import barsmith; barsmith.train('td3', barsmith.simulated_bars(3000, strength=0.3), name='bench', "
     "steps=250, device='cpu', progress=False, settings={'min_evidence': -1e9})"
 )
 
 
 @contextmanager
-def scratch_home(file: Path | None) -> Iterator[tuple[Path, Model]]:
+def home_with_model(file: Path | None) -> Iterator[tuple[Path, Model]]:
     """A Barsmith home with `MODEL` in it: an exported EURUSD H1 file, or a new default TD3."""
-    with tempfile.TemporaryDirectory(prefix="barsmith-benchmark-") as folder:
-        os.environ["BARSMITH_HOME"] = folder
+    with temporary_home() as home:
         registry = Registry()
         if file:
             model = Model(file.read_bytes())
@@ -39,7 +37,7 @@ def scratch_home(file: Path | None) -> Iterator[tuple[Path, Model]]:
             subprocess.run([sys.executable, "-c", TRAINING], check=True)  # keeps torch out of the callers
         version = registry.resolve(NAME)
         registry.promote(version)
-        yield Path(folder), Model(version.read(), version)
+        yield home, Model(version.read(), version)
 
 
 def distinct_windows(model: Model, count: int = WINDOWS) -> Inputs:

@@ -18,11 +18,10 @@ from barsmith import Model
 from barsmith.export.triton import export_repository
 from barsmith.signature import Inputs
 from barsmith_proto import inference
-from benchmarks.harness import peer_python
+from benchmarks.harness import NO_TELEMETRY, peer_python, worker
 from benchmarks.servers.load import NAME
 
 HERE = Path(__file__).parent
-QUIET = {"ORT_DISABLE_TELEMETRY": "1", "OTEL_SDK_DISABLED": "true"}
 ROWS_CONFIG = """backend: "python"
 max_batch_size: 128
 dynamic_batching {{ }}
@@ -107,13 +106,9 @@ def mlserver(home: Path, model: Model, name: str, **batching: float) -> Iterator
 @contextmanager
 def triton_callers(home: Path, port: int, model: Model, inputs: Inputs) -> Iterator[Callable[[str], float]]:
     np.savez(home / "load.npz", orders=model.run(inputs).orders, **inputs._asdict())
-    command = [triton_python(), HERE / "triton_callers.py", f"127.0.0.1:{port}", home / "load.npz"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-
-        def measure(name: str) -> float:
-            print(name, file=process.stdin, flush=True)
-            return float(process.stdout.readline())
-
+    with worker(
+        triton_python(), "servers/triton_callers.py", f"127.0.0.1:{port}", home / "load.npz"
+    ) as measure:
         if not measure("agrees"):
             raise RuntimeError("Triton's orders differ from ours.")
         yield measure
@@ -134,7 +129,7 @@ def messages(inputs: Inputs) -> list[bytes]:
 
 @contextmanager
 def _running(command: Sequence, variables: dict[str, str], log: Path, port: int) -> Iterator[None]:
-    environment, deadline = os.environ | QUIET | variables, time.monotonic() + 90
+    environment, deadline = os.environ | NO_TELEMETRY | variables, time.monotonic() + 90
     with (
         log.open("wb") as output,
         subprocess.Popen(command, env=environment, cwd=log.parent, stdout=output, stderr=output) as process,
