@@ -1,5 +1,8 @@
 """Requests that mean nothing are refused with a reason, and harm no other."""
 
+import ctypes
+import sys
+
 import grpc
 import numpy as np
 import pytest
@@ -141,10 +144,16 @@ def test_an_answer_that_is_not_finite_is_withheld(client, bars, ask):
         client.decide_many([ask(model="frail@1", bars=spike)])
 
 
-def test_messages_past_the_limits_are_refused(channel, ask):
+@pytest.mark.parametrize("compression", [None, grpc.Compression.Gzip])
+def test_a_message_past_the_size_limit_is_refused(channel, compression):
+    if not compression and sys.platform == "win32" and hasattr(ctypes.cdll.ntdll, "wine_get_version"):
+        pytest.skip("Wine completes a large send only in part, on which gRPC aborts")
     with pytest.raises(grpc.RpcError) as refusal:
-        unary(channel)(v1.DecideRequest(bars=bytes(MESSAGE_BYTES)))
+        unary(channel)(v1.DecideRequest(bars=bytes(MESSAGE_BYTES)), compression=compression)
     assert refusal.value.code() == StatusCode.RESOURCE_EXHAUSTED
+
+
+def test_messages_past_the_limits_are_refused(channel, ask):
     with pytest.raises(grpc.RpcError, match="at most 1,024 requests"):
         unary(channel, "DecideBatch")(v1.Batch(requests=[{}] * (MAX_QUESTIONS + 1)))
     with pytest.raises(InputError, match="need the columns open, high"):
