@@ -1,7 +1,6 @@
 """Promotions, damaged versions, halts and the bound on memory, under a running server."""
 
 import gc
-import shutil
 import subprocess
 import sys
 import time
@@ -14,6 +13,7 @@ import pytest
 
 from barsmith import Registry
 from barsmith.core.errors import CorruptError, NotFoundError
+from barsmith.core.storage import discard
 from barsmith.registry.halts import halt_file, halt_of
 from barsmith.registry.model import verify
 from barsmith.runtime.halt import Halt
@@ -85,7 +85,7 @@ def test_a_changed_file_is_refused_until_it_is_mended(client, rule, ask):
 
 def test_a_deleted_model_stops_answering(server, client, rule, ask):
     assert answering(client, ask, "rule@1") == 1
-    shutil.rmtree(rule.version.folder.parent)
+    discard(rule.version.folder.parent)  # it waits while the server reads
     eventually(lambda: not server.engine.cache.followed())
     with pytest.raises(NotFoundError):
         answering(client, ask, "rule@1")
