@@ -1,4 +1,4 @@
-"""The broker's books: positions, deals, profit and margin, to the cent."""
+"""The broker's accounting: positions, deals, profit and margin, to the cent."""
 
 import math
 from typing import Any
@@ -7,10 +7,11 @@ from numba import njit
 
 from barsmith.account.orders import BUY, SELL, TINY
 from barsmith.account.records import SIGNAL
-from barsmith.signature import AGEING_SECONDS
+from barsmith.signature import AGEING_SECONDS, EQUITY, POSITION_COLUMNS
 
 Record = Any  # a row of one of the types in `records`
-# Nothing compiled here allocates, so reference counting is off.
+# Nothing here allocates, so reference counting is off. `_nrt` is private to numba, but without it a step
+# takes a fifth more CPU time.
 compiled: Any = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
 
 
@@ -50,7 +51,7 @@ def equity(account: Record, rules: Record, bar: Record, bid: float, spread: floa
 @compiled
 def observe(account: Record, rules: Record, bar: Record, bid: float, row: Any) -> None:
     """Fill `row` with what an EA would read from its terminal, in the order of `ACCOUNT_COLUMNS`."""
-    row[0] = equity(account, rules, bar, bid, bar.spread)
+    row[EQUITY] = equity(account, rules, bar, bid, bar.spread)
     for side in (BUY, SELL):
         price = bid if side == BUY else bid + bar.spread
         floating = aged = 0.0
@@ -58,7 +59,7 @@ def observe(account: Record, rules: Record, bar: Record, bid: float, row: Any) -
             gain = profit(rules, bar, side, account.lots[side, k], account.price[side, k], price)
             floating += gain
             aged += gain - abs(gain) * (bar.time - account.time[side, k]) / AGEING_SECONDS
-        at = 1 + 5 * side
+        at = EQUITY + 1 + side * len(POSITION_COLUMNS)
         row[at], row[at + 1], row[at + 2] = account.held[side], floating, aged
         row[at + 3], row[at + 4] = account.take[side], account.stop[side]
 
@@ -105,14 +106,10 @@ def close_lots(
         closed += part == size
     account.count[side] -= closed
     for k in range(account.count[side] if closed else 0):
-        account.lots[side, k], account.price[side, k] = (
-            account.lots[side, k + closed],
-            account.price[side, k + closed],
-        )
-        account.time[side, k], account.ticket[side, k] = (
-            account.time[side, k + closed],
-            account.ticket[side, k + closed],
-        )
+        account.lots[side, k] = account.lots[side, k + closed]
+        account.price[side, k] = account.price[side, k + closed]
+        account.time[side, k] = account.time[side, k + closed]
+        account.ticket[side, k] = account.ticket[side, k + closed]
         account.swap[side, k] = account.swap[side, k + closed]
     if account.count[side] == 0:
         account.held[side] = account.take[side] = account.stop[side] = 0.0
@@ -143,13 +140,8 @@ def _log_deal(
 ) -> None:
     if account.deals < len(log):
         deal = log[account.deals]
-        deal.bar, deal.side, deal.closing, deal.reason, deal.ticket = (
-            account.bar,
-            side,
-            closing,
-            reason,
-            ticket,
-        )
+        deal.bar, deal.ticket = account.bar, ticket
+        deal.side, deal.closing, deal.reason = side, closing, reason
         deal.lots, deal.price, deal.balance = lots, price, account.balance
         deal.commission, deal.swap, deal.profit = commission, swap, gain
     account.deals += 1

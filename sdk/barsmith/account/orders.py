@@ -1,4 +1,4 @@
-"""From a target to a bar's orders, for the simulator and the bridge. The EA's MQL5 is the only copy."""
+"""From a target to a bar's orders, for the simulator and the bridge. Goals.mqh and Plan.mqh are the EA's."""
 
 import math
 
@@ -7,7 +7,9 @@ from numba import njit
 BUY, SELL = 0, 1
 TINY = 1e-6  # of a point or a lot step: absorbs the error of binary fractions
 MAX_POSITIONS = 32
-"""On one side of a hedging account. A full side is not added to."""
+"""On one side of a hedging account. Nothing is added to a side that has this many."""
+ALLOWED, WIDE_SPREAD, LOW_SUPPORT, BLOCKED = range(4)
+"""Whether a position may open or grow, and if not, which guard forbids it."""
 
 Triple = tuple[float, float, float]
 Limits = tuple[float, float, float, float, float]
@@ -18,24 +20,39 @@ def plan_bar(
     targets: tuple[Triple, Triple],
     held: tuple[Triple, Triple],
     positions: tuple[int, int],
+    limits: Limits,
     netted: bool,
     bid: float,
-    ask: float,
-    most: float,
-    limits: Limits,
-) -> tuple[Triple, Triple]:
-    """`plan_side` for the buy side and the sell side. `positions` counts each side's open positions.
+    spread: float,
+    max_spread: float,
+    support: float,
+    min_support: float,
+    blocked: bool,
+    equity: float,
+    margin_per_lot: float,
+) -> tuple[Triple, Triple, int]:
+    """`plan_side` for the buy side and the sell side, under the guards and the margin; and the guards' state.
 
-    `netted` is for an account that cannot hold both sides at once. A side may grow to `most` lots: what
-    the margin allows, which opposite positions share, or 0 when a guard forbids opening.
+    `positions` counts each side's open positions. A `netted` account cannot hold both sides at once.
+    Spreads are in price units. `blocked` is the caller's own reason to open nothing, such as a faulty feed.
     """
-    buy, sell = targets
+    if not spread_allows(spread, max_spread, limits[0]):
+        guard = WIDE_SPREAD
+    elif not support >= min_support:  # NaN too
+        guard = LOW_SUPPORT
+    else:
+        guard = BLOCKED if blocked else ALLOWED
+    most = 0.0
+    if guard == ALLOWED:  # opposite positions share their margin, so each side may use all of it
+        most = equity / margin_per_lot if margin_per_lot > 0 else math.inf
+    (buy, sell), ask = targets, bid + spread
     buy_lots, sell_lots = net_lots(buy[0], sell[0]) if netted else (buy[0], sell[0])
     buy_room = most - held[0][0] if positions[0] < MAX_POSITIONS else 0.0
     sell_room = most - held[1][0] if positions[1] < MAX_POSITIONS else 0.0
     return (
         plan_side(BUY, (buy_lots, buy[1], buy[2]), held[0], bid, ask, buy_room, limits),
         plan_side(SELL, (sell_lots, sell[1], sell[2]), held[1], bid, ask, sell_room, limits),
+        guard,
     )
 
 
@@ -76,10 +93,20 @@ def plan_side(
             take > 0 and sign * (take - closing) < nearest
         )
         change = 0.0 if unprotected or too_near else min(change, max(room, 0.0))
-    change = math.copysign(math.floor(abs(change) / lot_step + TINY) * lot_step, change)
-    if abs(change) < min_lot - TINY * lot_step:
-        change = 0.0
+    change = math.copysign(tradable(abs(change), min_lot, lot_step), change)
     return (change, take, stop) if held_lots + change > 0 else (change, 0.0, 0.0)
+
+
+@njit(cache=True, inline="always")
+def tradable(lots: float, min_lot: float, lot_step: float) -> float:
+    """Rounded down to whole steps, or 0 if that is under the smallest lot."""
+    stepped = math.floor(lots / lot_step + TINY) * lot_step
+    return stepped if stepped >= min_lot - TINY * lot_step else 0.0
+
+
+@njit(cache=True, inline="always")
+def spread_allows(spread: float, max_spread: float, point: float) -> bool:
+    return spread <= max_spread + TINY * point
 
 
 @njit(cache=True, inline="always")

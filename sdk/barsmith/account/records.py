@@ -10,6 +10,7 @@ from barsmith.market import rollover
 from barsmith.market.clocks import BROKER
 from barsmith.market.market import Market
 from barsmith.market.timeframes import DAY
+from barsmith.signature import PRICES
 
 SIGNAL, STOP_LOSS, TAKE_PROFIT, STOP_OUT, DAILY_LOSS, END = range(6)
 REASONS = ("signal", "stop_loss", "take_profit", "stop_out", "daily_loss", "end")
@@ -42,7 +43,7 @@ def tape(market: Market) -> NDArray[np.void]:
     bars, costs = market.bars, market.costs
     point = market.symbol.point * market.cost_scale
     rows = np.empty(len(bars), BAR)
-    rows["open"], rows["high"], rows["low"], rows["close"] = bars.values[:, :4].T
+    rows["open"], rows["high"], rows["low"], rows["close"] = bars.values[:, PRICES].T
     spread, stop_spread = costs.spreads(bars.spread, bars.times, bars.clock, bars.timeframe)
     rows["spread"], rows["stop_spread"] = spread * point, stop_spread * point
     nights = rollover.swap_nights(bars.times, bars.clock, market.symbol)
@@ -59,7 +60,6 @@ def tape(market: Market) -> NDArray[np.void]:
 def rules(market: Market) -> NDArray[np.void]:
     symbol, terms, scale = market.symbol, market.terms, market.cost_scale
     point, _, min_lot, max_lot, lot_step, stops_level = market.limits()
-    max_spread = market.costs.rollover_spread if terms.max_spread is None else terms.max_spread
     values = {
         "point": point,
         "contract_size": symbol.contract_size,
@@ -71,7 +71,7 @@ def rules(market: Market) -> NDArray[np.void]:
         "slippage": terms.slippage * point * scale,
         "leverage": terms.leverage,
         "stop_out": terms.stop_out / 100,
-        "max_spread": max_spread * point * scale,
+        "max_spread": market.costs.max_spread * point * scale,
         "daily_loss": terms.daily_loss / 100,
         "min_support": terms.min_support,
         "hedging": terms.account == "hedging",

@@ -34,5 +34,5 @@ class SizingConfig(Config):
     @model_validator(mode="after")
     def _ranges_in_order(self) -> Self:
         if self.min_stop > self.max_stop or self.min_take > self.max_take:
-            raise ValueError("the nearest stop-loss or take-profit lies beyond the farthest")
+            raise ValueError("the nearest stop-loss or take-profit is greater than the farthest")
         return self

@@ -14,7 +14,7 @@ from barsmith.account.steps import replay_all, step_all, step_along, step_throug
 from barsmith.core.arrays import Array, Mask
 from barsmith.core.errors import InputError
 from barsmith.market.market import Market
-from barsmith.signature import ORDER_COLUMNS, SIDES, flat_account
+from barsmith.signature import EQUITY, ORDER_COLUMNS, SIDES, TICK_VALUE, flat_account
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -88,24 +88,22 @@ class Simulator:
     def limits_at(self, bars: NDArray[np.int64]) -> Array:
         limits = np.empty((len(bars), len(self._limits)))
         limits[:] = self._limits
-        limits[:, 1] = self._tick_values.take(bars, mode="clip")
+        limits[:, TICK_VALUE] = self._tick_values.take(bars, mode="clip")
         return limits
 
     def step(self, orders: Array, support: Array | None = None) -> Array:
         """Trade one bar. Returns each account's equity at that bar's close."""
-        orders, support = (
-            _checked(orders, self._state.shape),
-            self._full_support if support is None else support,
-        )
+        orders = _checked(orders, self._state.shape)
+        support = self._full_support if support is None else support
         assert len(support) == len(orders)
-        self.accounts, at_close = self.accounts.copy(), self.accounts[:, 0].copy()
+        self.accounts, at_close = self.accounts.copy(), self.accounts[:, EQUITY].copy()
         step_all(self._state, self._rules, self._tape, orders, support, self._log, self.accounts, at_close)
         return at_close
 
     def step_along(self, orders: Array, support: Array, *, keep: bool = True) -> tuple[Array, Array]:
-        """Trade a lone account's next bars. Returns it as each has passed, and its equity at each close.
+        """Trade a single account's next bars. Returns its columns after each, and its equity at each close.
 
-        With `keep=False` nothing moves, and an order that is not a finite number counts as none.
+        With `keep=False` the account is not changed, and a value that is not finite counts as 0.
         """
         assert len(self._state) == 1 and self.bar[0] + len(support) <= len(self._tape)
         orders = _checked(orders if keep else np.where(np.isfinite(orders), orders, 0), support.shape)
@@ -117,9 +115,9 @@ class Simulator:
         return observed, at_close
 
     def until_next_decision(self, orders: Array, *, keep: bool = True) -> tuple[Array, NDArray[np.int64]]:
-        """Trade one bar and any rollover after it. Returns the accounts then, and the bars that they wait at.
+        """Trade one bar and any rollover bars after it. Returns the accounts and each one's next bar.
 
-        With `keep=False` nothing moves, so any number of orders can be priced from one state.
+        With `keep=False` the accounts are not changed, so many orders can be priced from one state.
         """
         state, log = self._state_and_log(keep)
         orders, observed = _checked(orders, state.shape), np.empty_like(self.accounts)
@@ -129,7 +127,7 @@ class Simulator:
         return observed, state["bar"].copy()
 
     def _state_and_log(self, keep: bool) -> tuple[NDArray[np.void], NDArray[np.void]]:
-        """The accounts' state and the log, or ones to throw away."""
+        """The accounts' state and the log; without `keep`, a copy and no log."""
         if keep:
             return self._state, self._log
         # Copied as bytes, which is many times quicker than field by field.
@@ -140,7 +138,7 @@ class Simulator:
         return np.asarray(self._decisions.take(self._decisions.searchsorted(np.asarray(bars)), mode="clip"))
 
     def replay(self, orders: Array) -> Array:
-        """Trade `orders[account, bar]` in parallel. Returns equity at each close; `accounts` is not kept."""
+        """Trade `orders[account, bar]` in parallel. Returns closing equities; `accounts` is not updated."""
         orders = _shaped(orders, (len(self._state), orders.shape[1]))
         if (self.bar + orders.shape[1] > len(self._tape)).any():
             raise InputError("There are more orders than bars left in the market.")
@@ -153,7 +151,7 @@ class Simulator:
                 )
             )
 
-        # Plain threads: numba's own would share OpenMP with torch, and change how many threads it uses.
+        # Python threads: numba's would share OpenMP with torch, and change torch's number of threads.
         each = max(1, STEPS_PER_TASK // max(1, orders.shape[1]))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             if not all(pool.map(replay, (slice(k, k + each) for k in range(0, len(orders), each)))):

@@ -1,4 +1,4 @@
-"""One bar in an account's life: orders at the open, stops inside the bar, then the next open."""
+"""One bar for one account: orders at the open, stops inside the bar, then the gap to the next open."""
 
 import math
 from typing import Any
@@ -39,29 +39,32 @@ def step(account: Record, rules: Record, tape: Any, orders: Any, support: float,
 @compiled
 def _trade(account: Record, rules: Record, bar: Record, orders: Any, support: float, log: Any) -> None:
     bid, ask = bar.open, bar.open + bar.spread
-    current = equity(account, rules, bar, bid, bar.spread)
+    equity_now = equity(account, rules, bar, bid, bar.spread)
     if account.day != bar.day:
-        account.day, account.day_floor, account.stopped = bar.day, current * (1 - rules.daily_loss), False
-    if account.stopped or current <= account.day_floor:
+        account.day, account.day_floor, account.stopped = bar.day, equity_now * (1 - rules.daily_loss), False
+    if account.stopped or equity_now <= account.day_floor:
         _end_day(account, rules, bar, bid, bar.spread, log)
         return
     if bar.hold:
         return
 
-    narrow = bar.spread <= rules.max_spread + TINY * rules.point
-    may_open = support >= rules.min_support and narrow and not bar.faulty
-    buy, sell = plan_bar(
+    buy, sell, _ = plan_bar(
         ((orders[0], orders[1], orders[2]), (orders[3], orders[4], orders[5])),
         (
             (account.held[BUY], account.take[BUY], account.stop[BUY]),
             (account.held[SELL], account.take[SELL], account.stop[SELL]),
         ),
         (account.count[BUY], account.count[SELL]),
-        not rules.hedging,
-        bid,
-        ask,
-        current / margin_per_lot(rules, bar) if may_open else 0.0,
         (rules.point, rules.min_lot, rules.max_lot, rules.lot_step, rules.stops_level),
+        netted=not rules.hedging,
+        bid=bid,
+        spread=bar.spread,
+        max_spread=rules.max_spread,
+        support=support,
+        min_support=rules.min_support,
+        blocked=bar.faulty != 0,
+        equity=equity_now,
+        margin_per_lot=margin_per_lot(rules, bar),
     )
     buying, selling = ask + rules.slippage, bid - rules.slippage
     first = BUY if buy[0] < 0 else SELL  # close before opening
@@ -78,7 +81,7 @@ def _trade(account: Record, rules: Record, bar: Record, orders: Any, support: fl
 def _move(
     account: Record, rules: Record, bar: Record, low: float, high: float, spread: float, gap: bool, log: Any
 ) -> None:
-    """Let the bid visit `low` and `high`. The loss comes first; a gap fills at the open, not the level."""
+    """Move the bid to `low` and `high`, the losing one first. A gap fills at the open, not at the level."""
     for side in (BUY, SELL):
         if account.count[side] == 0:
             continue
@@ -90,18 +93,18 @@ def _move(
             worst = stop
         lots, net = account.held[side], account.held[side] - account.held[1 - side]
         floor = rules.stop_out * lots * margin_per_lot(rules, bar)
-        current = equity(account, rules, bar, worst - offset, spread) if net >= 0 else math.inf
-        if current <= account.day_floor and not gap and (floor <= account.day_floor or net == 0):
+        equity_now = equity(account, rules, bar, worst - offset, spread) if net >= 0 else math.inf
+        if equity_now <= account.day_floor and not gap and (floor <= account.day_floor or net == 0):
             bid = _bid_at_daily_loss(account, rules, bar, worst - offset, spread)
-            if stopped and abs(bid + offset - worst) <= near:  # the broker's stop is the quicker
+            if stopped and abs(bid + offset - worst) <= near:  # the broker's stop fills first
                 close_lots(account, rules, bar, side, lots, worst - sign * rules.slippage, STOP_LOSS, log)
             _end_day(account, rules, bar, bid, spread, log)
             return
-        short_of = floor - current if net > 0 else -1.0
-        if short_of >= 0 and not (stopped and gap):
-            # Back along the move to where the margin level was reached, but no further than the open.
+        shortfall = floor - equity_now if net > 0 else -1.0
+        if shortfall >= 0 and not (stopped and gap):
+            # Close at the price where the stop-out level was reached, between the open and the worst price.
             back = min(
-                short_of / (net * price_value(rules, bar, worst)),
+                shortfall / (net * price_value(rules, bar, worst)),
                 max(sign * (bar.open + offset - worst), 0.0),
             )
             close_lots(account, rules, bar, side, lots, worst + sign * (back - rules.slippage), STOP_OUT, log)
@@ -143,7 +146,7 @@ def _close_all(
 def step_all(
     accounts: Any, rules: Any, tape: Any, orders: Any, support: Any, log: Any, observed: Any, at_close: Any
 ) -> None:
-    """One bar for each account that has bars left, and what each then sees."""
+    """Trade one bar for each account that has bars left, and write its account columns to `observed`."""
     for index in range(len(accounts)):
         account = accounts[index]
         if account.bar < len(tape):
@@ -156,7 +159,7 @@ def step_all(
 def step_along(
     accounts: Any, rules: Any, tape: Any, orders: Any, support: Any, log: Any, observed: Any, at_close: Any
 ) -> None:
-    """As `step_all`, but each row is the next bar of a lone account."""
+    """As `step_all`, but each row is the next bar of a single account."""
     for row in range(len(orders)):
         step_all(accounts, rules, tape, orders[row:], support[row:], log, observed[row:], at_close[row:])
 

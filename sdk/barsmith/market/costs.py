@@ -1,4 +1,4 @@
-"""Spread and swap for each bar. A file's spread is the bar's minimum, so it is never taken on trust."""
+"""Spread and swap for each bar. A file's spread is the bar's minimum, so it is raised to a floor."""
 
 from dataclasses import dataclass
 
@@ -28,11 +28,15 @@ class Costs:
         return max(floor, 2 * self.spread)
 
     @property
+    def max_spread(self) -> float:
+        return self.rollover_spread if self.terms.max_spread is None else self.terms.max_spread
+
+    @property
     def commission(self) -> float:
         return self.symbol.commission if self.terms.commission is None else self.terms.commission
 
     def spreads(self, recorded: Array, times: Times, clock: Clock, timeframe: int) -> tuple[Array, Array]:
-        """In points: the spread at each bar's open, and the one that stops see inside it."""
+        """In points: the spread at each bar's open, and the spread for stops inside the bar."""
         ordinary = np.maximum(recorded, self.spread) if self.terms.spread is None else self.spread
         wide = np.maximum(recorded, self.rollover_spread)
         return (

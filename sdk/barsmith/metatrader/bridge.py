@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from barsmith.account.orders import BUY, SELL, TINY, plan_bar
+from barsmith.account.orders import BUY, LOW_SUPPORT, SELL, WIDE_SPREAD, plan_bar, spread_allows
 from barsmith.client import Decision, Question
 from barsmith.core.errors import BarsmithError
 from barsmith.market import rollover
@@ -21,6 +21,7 @@ from barsmith.runtime.halt import Halt
 
 IDLE_SECONDS, MAX_PAUSE, HALT_SECONDS = 5, 60, 60
 CLOCK_TOLERANCE = 15 * MINUTE
+GUARD_REASONS = {WIDE_SPREAD: "the spread is too wide", LOW_SUPPORT: "the support score is too low"}
 HOLDING = "Holding through the daily rollover."
 DAY_ENDED = "The daily loss limit is reached: flat until the next trading day."
 
@@ -43,6 +44,7 @@ class Bridge:
         self.terminal, self.source, self.strategy, self.clock = terminal, source, strategy, clock
         self.dry_run, self.state = state is None, state or State()
         self.card = source.card()  # a later version must trade the same symbol and timeframe
+        self._max_spread = strategy.max_spread(self.card.symbol) * self.card.symbol.point
         account = terminal.account()
         self.account, self.label = (account.server, account.login), label or str(account.login)
         self.orders = Orders(terminal, strategy.magic, self.state, self.now, self._spread_allows, self.log)
@@ -85,7 +87,7 @@ class Bridge:
         return time_on(self.clock, int(self._utc()))
 
     def _watch_clock(self) -> None:
-        """The package cannot tell the broker's clock, but a tick that has just come shows it."""
+        """The MetaTrader5 package does not report the broker's clock, but a new tick's time shows it."""
         ticked = self.terminal.tick().time
         apart = ticked - self._installed_time()
         if ticked != self._last_tick and (self._last_tick or apart > 0):
@@ -134,7 +136,7 @@ class Bridge:
         return not state.stopped and equity != 0 and equity <= floor and state.day == self._trading_day(bar)
 
     def _begin_bar(self, bar: int, length: int, equity: float) -> None:
-        """What needs no model, and so works while the server is down."""
+        """The steps that need no model, and so work while the server is down."""
         state = self.state
         if state.day != (day := self._trading_day(bar)):
             state.day, state.day_equity, state.stopped = day, equity, equity < 0
@@ -188,24 +190,28 @@ class Bridge:
 
     def _set_goals(self, decision: Decision) -> None:
         terminal, magic = self.terminal, self.strategy.magic
-        tick, info, objection = terminal.tick(), terminal.specification(), self._objection(decision)
+        tick, info, time_fault = terminal.tick(), terminal.specification(), self._time_fault()
         point, _, min_lot, max_lot, lot_step, stops_level = terminal.limits(self.strategy.guards.max_lots)
         step = max(info.trade_tick_size, point)  # levels must be whole ticks
         limits = (step, min_lot, max_lot, lot_step, stops_level * (point / step))
         margin = terminal.ask(
             "order_calc_margin", terminal.mt5.ORDER_TYPE_BUY, terminal.symbol, 1.0, tick.bid
         )
-        affordable = terminal.account().equity / margin if margin else max_lot
         buy, sell = (terminal.holding(magic, side, tick.time) for side in (BUY, SELL))
-        plans = plan_bar(
+        *plans, guard = plan_bar(
             (decision.buy[:], decision.sell[:]),
             ((buy.lots, buy.take, buy.stop), (sell.lots, sell.take, sell.stop)),
             (len(terminal.positions(magic, BUY)), len(terminal.positions(magic, SELL))),
-            self.orders.netted(),
-            tick.bid,
-            tick.ask,
-            0.0 if objection or decision.blocked else affordable,
             limits,
+            netted=self.orders.netted(),
+            bid=tick.bid,
+            spread=tick.ask - tick.bid,
+            max_spread=self._max_spread,
+            support=decision.support[0],
+            min_support=self.strategy.guards.min_support,
+            blocked=bool(time_fault or decision.blocked),
+            equity=terminal.account().equity,
+            margin_per_lot=margin,
         )
         goals = [
             Goal(
@@ -217,28 +223,21 @@ class Bridge:
             for held, (change, take, stop) in zip((buy, sell), plans, strict=True)
         ]
         self.state.goals, self.state.stage = goals, "trading"
-        remarks = [f"Nothing opens: {objection}."] * bool(objection) + decision.notes
+        reason = time_fault or GUARD_REASONS.get(guard)
+        remarks = [f"Nothing opens: {reason}."] * bool(reason) + decision.notes
         remarks += ["Dry run: nothing is sent."] * self.dry_run
         aim = f"{iso(self.state.bar)}: long {goals[BUY].lots:g}, short {goals[SELL].lots:g}."
         self.log(" ".join([aim, *remarks]))
 
-    def _objection(self, decision: Decision) -> str:
-        """Why nothing may open now, or ""."""
+    def _time_fault(self) -> str:
+        """Why the time forbids opening, or ""."""
         if self._clock_error:
             return f"the broker's clock is not {self.clock}; pass its --timezone"
-        if self.now() > self.state.deadline:
-            return "the bar is stale"
-        if not self._spread_allows():
-            return "the spread is too wide"
-        return (
-            "the support score is too low" if decision.support[0] < self.strategy.guards.min_support else ""
-        )
+        return "the bar is stale" if self.now() > self.state.deadline else ""
 
     def _spread_allows(self) -> bool:
-        tick, symbol = self.terminal.tick(), self.card.symbol
-        return bool(
-            tick.bid > 0 and tick.ask - tick.bid <= (self.strategy.max_spread(symbol) + TINY) * symbol.point
-        )
+        tick = self.terminal.tick()
+        return tick.bid > 0 and spread_allows(tick.ask - tick.bid, self._max_spread, self.card.symbol.point)
 
     def _apply_halt(self, halt: Halt) -> None:
         if halt == Halt.FLATTEN:

@@ -1,29 +1,28 @@
-"""Moving the positions to the goals in memory, one order at a time, never twice. Orders.mqh does the same."""
+"""Sends orders, one at a time and never twice, until the positions match the goals. As Orders.mqh."""
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from barsmith.account.orders import BUY, SELL, TINY, net_lots
+from barsmith.account.orders import BUY, SELL, net_lots, tradable
 from barsmith.metatrader.state import PendingFill, State
 from barsmith.metatrader.terminal import SIGNS, Terminal, furthest
 
 SETTLE_SECONDS, MAX_ORDERS_PER_PASS, QUICK_RETRIES = 60, 200, 3
 HEDGE_PROHIBITED = 10046
 DEVIATION = 10  # points
-FILLS_OR_KILLS, FILLS_IN_PART = 1, 2  # the symbol's mask, for which the package has no names
+FILLING_FOK, FILLING_IOC = 1, 2  # bits of the symbol's filling mode, for which the package has no names
 
 
 class OrderResult(Enum):
     DONE = auto()
     RETRY = auto()
-    """At once: the price or the goal has moved."""
+    """Try again at once: the price or the goal has changed."""
     NOT_NOW = auto()
     REFUSED = auto()
     UNKNOWN = auto()
-    """It may yet be filled."""
+    """The order may still be filled."""
 
 
 OUTCOMES = (
@@ -50,10 +49,8 @@ class Orders:
 
     def settled(self) -> bool:
         """Positions lag behind the broker's answer, and an order that timed out may still be filled."""
-        if any(
-            order.magic == self.magic
-            for order in self.terminal.ask("orders_get", symbol=self.terminal.symbol)
-        ):
+        working = self.terminal.ask("orders_get", symbol=self.terminal.symbol)
+        if any(order.magic == self.magic for order in working):
             return False
         if awaited := self.state.awaited:
             if self.now() < awaited.until and abs(self._lots(awaited.side) - awaited.lots) > 1e-8:
@@ -76,7 +73,7 @@ class Orders:
         return False
 
     def _steps(self) -> Iterator[OrderResult]:
-        """Sends the most urgent order. Only the first item is taken, so each sees fresh positions."""
+        """Sends the most urgent order. The caller takes one item, then reads the positions again."""
         for side in (BUY, SELL):
             yield from self._set_levels(side, only_missing_stops=True)
         if self.state.stage == "trading":
@@ -94,7 +91,7 @@ class Orders:
                 yield self._deal(side, lots, oldest)
 
     def _set_levels(self, side: int, only_missing_stops: bool) -> Iterator[OrderResult]:
-        """A position whose only stop is refused is closed."""
+        """A position with no stop-loss is closed if the broker refuses to set one."""
         goal = self.state.goals[side]
         for position in self.terminal.positions(self.magic, side) if goal.lots else ():
             unprotected = goal.stop and not position.sl
@@ -122,13 +119,9 @@ class Orders:
             yield self._deal(side, lots) if self.spread_allows() else OrderResult.NOT_NOW
 
     def _deal(self, side: int, lots: float, closing: Any = None) -> OrderResult:
-        """What it is about to do is on the disk first."""
-        mt5, tick, goal, held = (
-            self.terminal.mt5,
-            self.terminal.tick(),
-            self.state.goals[side],
-            self._lots(side),
-        )
+        """Opens, or closes the position `closing`. The state is saved before the order is sent."""
+        mt5, tick = self.terminal.mt5, self.terminal.tick()
+        goal, held = self.state.goals[side], self._lots(side)
         buying, direction = (closing is None) == (side == BUY), -1 if closing else 1
         request = {
             "action": mt5.TRADE_ACTION_DEAL,
@@ -144,7 +137,7 @@ class Orders:
             goal.to_open = 0.0
         else:
             request["position"] = closing.ticket
-            if not self.terminal.hedging() and lots < held - 1e-8:  # it takes the levels of its last order
+            if not self.terminal.hedging() and lots < held - 1e-8:  # netting: each order sets the levels
                 request |= {"tp": closing.tp, "sl": closing.sl}
         self._await(side, held + direction * lots)
 
@@ -185,18 +178,14 @@ class Orders:
 
     def _filling(self) -> int:
         mt5, info = self.terminal.mt5, self.terminal.specification()
-        quoted = info.trade_exemode in (
-            mt5.SYMBOL_TRADE_EXECUTION_INSTANT,
-            mt5.SYMBOL_TRADE_EXECUTION_REQUEST,
-        )
-        if quoted or info.filling_mode & FILLS_OR_KILLS:
+        quoted = (mt5.SYMBOL_TRADE_EXECUTION_INSTANT, mt5.SYMBOL_TRADE_EXECUTION_REQUEST)
+        if info.trade_exemode in quoted or info.filling_mode & FILLING_FOK:
             return int(mt5.ORDER_FILLING_FOK)
-        return int(mt5.ORDER_FILLING_IOC if info.filling_mode & FILLS_IN_PART else mt5.ORDER_FILLING_RETURN)
+        return int(mt5.ORDER_FILLING_IOC if info.filling_mode & FILLING_IOC else mt5.ORDER_FILLING_RETURN)
 
     def _tradable(self, lots: float) -> float:
         info = self.terminal.specification()
-        stepped = math.floor(lots / info.volume_step + TINY) * info.volume_step
-        return float(stepped) if stepped >= info.volume_min - TINY * info.volume_step else 0.0
+        return tradable(lots, info.volume_min, info.volume_step)
 
     def _lots(self, side: int) -> float:
         return self.terminal.lots(self.magic, side)

@@ -1,4 +1,4 @@
-"""What a live strategy needs beside its model. The guards and their defaults are the backtest's."""
+"""The settings of a live strategy. The guards and their defaults are the backtest's."""
 
 import zlib
 from typing import Any, Self
@@ -29,9 +29,8 @@ class Strategy(Config):
         return cls.parse({"guards": guards, "magic": zlib.crc32(name.encode()) % (2**31 - 1) + 1} | given)
 
     def max_spread(self, symbol: Symbol) -> float:
-        """In the points of the model's symbol, which a broker may quote to another digit."""
-        stated = self.guards.max_spread
-        return Costs(symbol, self.guards).rollover_spread if stated is None else stated
+        """In the points of the model's symbol, even if the broker quotes other digits."""
+        return Costs(symbol, self.guards).max_spread
 
     def describe(self, symbol: Symbol) -> str:
         """The guards, in the words of the EA's log."""
@@ -45,5 +44,5 @@ class Strategy(Config):
 
 
 def cautions(version: Version | None) -> tuple[str, ...]:
-    """What to know before this model trades. `version` is None unless it is in this machine's registry."""
+    """Warnings to show before trading. `version` is None unless it is in this machine's registry."""
     return tuple(filter(None, [caution(version)]))
