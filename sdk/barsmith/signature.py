@@ -20,11 +20,11 @@ LIMIT_COLUMNS = ("point", "tick_value", "min_lot", "max_lot", "lot_step", "stops
 TARGET_COLUMNS = ("lots", "take_profit_distance", "stop_loss_distance")
 ORDER_COLUMNS = tuple(f"{side}_{column}" for side in SIDES for column in TARGET_COLUMNS)
 
-# Places in those columns. A slice takes the buy side's column and then the sell side's.
+# Indices of those columns. A slice takes the buy side's column and then the sell side's.
 OPEN, HIGH, LOW, CLOSE, VOLUME = range(len(BAR_COLUMNS))
 PRICES = slice(OPEN, VOLUME)
 EQUITY, POSITIONS = 0, slice(1, None)
-HELD_LOTS = slice(1, None, len(POSITION_COLUMNS))
+HELD_LOTS, HELD_TAKE_PROFITS, HELD_STOP_LOSSES = (slice(k, None, len(POSITION_COLUMNS)) for k in (1, 4, 5))
 POINT, TICK_VALUE, MIN_LOT, MAX_LOT, LOT_STEP, STOPS_LEVEL = range(len(LIMIT_COLUMNS))
 TARGET_LOTS, TAKE_PROFITS, STOP_LOSSES = (slice(k, None, len(TARGET_COLUMNS)) for k in range(3))
 

@@ -1,4 +1,4 @@
-"""A gRPC server for Barsmith's models: thin `services` over one `engine` that knows no transport."""
+"""A gRPC server for Barsmith's models: thin `services` over one `engine` that is independent of gRPC."""
 
 from barsmith.core.lazy import exports
 from barsmith.hooks import Register, hookimpl

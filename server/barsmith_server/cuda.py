@@ -13,18 +13,19 @@ from functools import partial
 import numpy as np
 
 from barsmith.core.errors import DeviceError
+from barsmith.core.formatting import first_line
 from barsmith.registry.model import Model
+from barsmith.runtime.inference import Run
 from barsmith.runtime.sessions import onnxruntime, open_session
 from barsmith.signature import Inputs, Outputs
 from barsmith_server.logs import log
 
 GPU = ThreadPoolExecutor(1, "barsmith-gpu")
 TOLERANCE = 1e-4  # of the largest value; TF32 would be ten times further off
-Run = Callable[[Inputs], Outputs]
 
 
 class Graph:
-    """Captured for one size, to which smaller batches are padded.
+    """A CUDA graph for one batch size, to which smaller batches are padded.
 
     Each has a session of its own: fixed shapes leave no node on the CPU, and no other run can reuse the
     pinned memory from which the graph copies.
@@ -67,7 +68,7 @@ class OnGpuThread:
 
 
 def on_cuda(model: Model, tests: Sequence[Inputs]) -> tuple[str, Run]:
-    """A graph of the tests' size, or else a plain session. Either has matched the CPU on them."""
+    """A CUDA graph for the size of `tests`, or else a plain session. Its outputs must match the CPU's."""
     try:
         return "cuda graph", _verified(partial(Graph, model, tests[0]), model, tests)
     except DeviceError as error:
@@ -90,10 +91,10 @@ def _verified(build: Callable[[], Run], model: Model, tests: Sequence[Inputs]) -
     except DeviceError:
         raise
     except Exception as error:  # onnxruntime's errors share no narrower base
-        raise DeviceError(f"{model.version} fails on CUDA: {str(error).strip().splitlines()[0]}") from None
+        raise DeviceError(f"{model.version} fails on CUDA: {first_line(error)}") from None
     for ours, inputs in zip(found, tests, strict=True):
         theirs = model.run(inputs)
         for gpu, cpu in ((ours.extras, theirs.extras), (ours.support, theirs.support)):
             if not (abs(gpu - cpu) <= TOLERANCE * np.maximum(abs(cpu).max(axis=0), 1)).all():
-                raise DeviceError(f"{model.version} does not decide on CUDA as it does on the CPU.")
+                raise DeviceError(f"{model.version} gives different outputs on CUDA and on the CPU.")
     return run

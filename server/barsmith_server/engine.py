@@ -1,4 +1,4 @@
-"""Batches in, replies out, whatever carried them."""
+"""Answers batches of requests, for every protocol."""
 
 import contextlib
 import logging
@@ -16,6 +16,7 @@ from barsmith.runtime.halted_reply import halted_reply
 from barsmith.runtime.question import MAX_NAME_LENGTH, Question, unpack
 from barsmith_proto import v1
 from barsmith_server import metrics
+from barsmith_server.cuda import check_cuda
 from barsmith_server.journal import Journal
 from barsmith_server.logs import Throttled, log
 from barsmith_server.model_cache import ModelCache
@@ -23,22 +24,12 @@ from barsmith_server.settings import Settings
 
 REFRESH_SECONDS = 0.25
 MAX_REASON_LENGTH = 600  # a status must fit in a header
-SPECIFICATION = {
-    "digits",
-    "contract_size",
-    "min_lot",
-    "max_lot",
-    "lot_step",
-    "stops_level",
-    "profit_currency",
-}
+SPEC_FIELDS = {"digits", "contract_size", "min_lot", "max_lot", "lot_step", "stops_level", "profit_currency"}
 
 
 class Engine:
     def __init__(self, settings: Settings) -> None:
         if settings.device == "cuda":
-            from barsmith_server.cuda import check_cuda
-
             check_cuda()
         self.registry = Registry()
         self.cache = ModelCache(self.registry, settings.device, settings.max_models)
@@ -56,7 +47,7 @@ class Engine:
             self._journal.close()
 
     def preload(self) -> None:
-        """Load what aliases point at, so that the first burst does not wait. One bad model stops no other."""
+        """Load what aliases point at, so that the first burst does not wait. A bad model is skipped."""
         for name in self.registry.names():
             try:
                 for alias in self.registry.aliases(name):
@@ -66,7 +57,7 @@ class Engine:
                 log("load_failed", logging.ERROR, model=name, reason=str(error))
 
     def decide(self, batch: Any, wire: bytes | None = None) -> Any:
-        """The `BatchReply` to a `Batch`. `wire` is the batch's bytes, if they are at hand."""
+        """The `BatchReply` to a `Batch`. `wire` is the batch's bytes, if the caller has them."""
         began, journal, kept = time.perf_counter(), self._journal, b""
         if journal:
             journal.expect()
@@ -97,7 +88,7 @@ class Engine:
         return sorted(infos, key=lambda info: (info.name, info.version))
 
     def _described(self, model: str) -> Any:
-        """Clients watch for a halt here, so one is told even if the version does not load."""
+        """Clients watch for a halt here, so a halt is reported even if the version does not load."""
         try:
             loaded = self.cache.get(model)
             return self._info(loaded.version, loaded.card)
@@ -176,13 +167,13 @@ class Engine:
         while not self._closing.wait(REFRESH_SECONDS):
             try:
                 self.cache.refresh()
-            except Exception:  # or no promotion or rollback would ever be followed again
+            except Exception:  # this thread must go on, or promotions and rollbacks would be missed
                 log("fault", logging.ERROR, trace=True)
 
 
 def _card_fields(card: Card) -> dict[str, Any]:
     """The fields of `ModelInfo` that come from the card."""
-    return card.symbol.model_dump(include=SPECIFICATION) | {
+    return card.symbol.model_dump(include=SPEC_FIELDS) | {
         "symbol": card.symbol.name,
         "timeframe": card.timeframe,
         "clock": card.clock,
@@ -194,7 +185,7 @@ def _card_fields(card: Card) -> dict[str, Any]:
 
 
 def _can_be_replayed(question: Question, reply: Any) -> bool:
-    """A halt also answers a malformed request, or with no version."""
+    """A halt is also sent for a malformed request, or when no version loads. Neither can be replayed."""
     try:
         if reply.halt:
             question.check_form()

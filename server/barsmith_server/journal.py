@@ -35,13 +35,10 @@ BUFFER = 256 << 10
 class Journal:
     def __init__(self, home: Path, limit: int, workers: int = 1) -> None:
         self._folder, self._file_size = home / "journal", limit // (FILES_PER_WORKER * workers)
-        self._kept = limit - self._file_size * workers  # leaves each worker's open file room to fill
+        self._kept = limit - self._file_size * workers  # leaves room for each worker's open file
         self._largest = limit // 2
-        self._writer, self._decisions, self._files = (
-            secrets.token_hex(4),
-            itertools.count(1),
-            itertools.count(1),
-        )
+        self._writer = secrets.token_hex(4)
+        self._decisions, self._files = itertools.count(1), itertools.count(1)
         self._lock = Lock()
         self._file: BinaryIO | None = None
         self._expected, self._size, self._written = 0, 0, 0.0
@@ -105,7 +102,7 @@ class Journal:
     def _prune(self, room: int) -> None:
         total = 0
         for path, size in _newest_first(self._folder):
-            # A file from a run with a larger limit may be too big by itself, and then it goes alone.
+            # A file from a run with a larger limit may be too big by itself, and then only it is deleted.
             total += size if size <= self._kept else 0
             if max(total, size) > room:
                 with contextlib.suppress(OSError):  # Windows keeps a file that someone has open
@@ -145,10 +142,8 @@ def _read(file: BinaryIO, path: Path) -> Iterator[Entry]:
         if file.tell() + asked + answered > size:
             return
         try:
-            batch, answer = (
-                v1.Batch.FromString(file.read(asked)),
-                v1.BatchReply.FromString(file.read(answered)),
-            )
+            batch = v1.Batch.FromString(file.read(asked))
+            answer = v1.BatchReply.FromString(file.read(answered))
         except DecodeError:
             return
         for question, reply in zip(unpack(batch), answer.replies, strict=False):

@@ -1,4 +1,4 @@
-"""Structured logs: an event and its fields on one line. Values are JSON, so a client's text stays text."""
+"""Structured logs: an event and its fields on one line. Values are JSON, so a client cannot forge a line."""
 
 import json
 import logging

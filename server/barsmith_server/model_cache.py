@@ -23,7 +23,7 @@ from barsmith_server.logs import log
 from barsmith_server.runner import Runner
 from barsmith_server.settings import Device
 
-TARGET_BATCH_SIZE = 24  # requests: a run for one costs a third as much
+TARGET_BATCH_SIZE = 24  # requests: a batch of this size costs only three times as much as one request
 Stamp = tuple[Version, tuple[tuple[int, int], ...]]
 """A version and the state of its files: a model that is deleted and trained again reuses its numbers."""
 
@@ -56,7 +56,7 @@ def _answer(
 
 
 class ModelCache:
-    """Follows references such as `eur@live`, from their first use."""
+    """Loads a reference such as `eur@live` at its first use, and then follows it to each new version."""
 
     def __init__(self, registry: Registry, device: Device, capacity: int) -> None:
         self.registry, self.capacity, self._device = registry, capacity, device

@@ -16,7 +16,7 @@ from barsmith_server.tokens import Tokens
 
 
 def checked_address(settings: Settings) -> Settings:
-    """With a numeric host and a free port. Given a name, gRPC would settle for any one of its addresses."""
+    """With a numeric host and a free port. Given a name, gRPC may bind only one of its addresses."""
     try:
         found = socket.getaddrinfo(settings.host.strip("[]"), settings.port, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError):
@@ -30,7 +30,7 @@ def checked_address(settings: Settings) -> Settings:
         )
     try:
         with socket.socket(family) as probe:
-            if os.name != "nt":  # elsewhere it only overlooks closed connections; on Windows it would share
+            if os.name != "nt":  # on Windows this option would share a port that is in use
                 probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             probe.bind(address)
             return settings.model_copy(update={"port": probe.getsockname()[1]})
@@ -52,9 +52,8 @@ def port_error(purpose: str, error: OSError, option: str) -> InputError:
 
 
 def address_of(settings: Settings) -> str:
-    return (
-        f"[{settings.host}]:{settings.port}" if ":" in settings.host else f"{settings.host}:{settings.port}"
-    )
+    host = f"[{settings.host}]" if ":" in settings.host else settings.host
+    return f"{host}:{settings.port}"
 
 
 def needs_tokens(settings: Settings) -> bool:

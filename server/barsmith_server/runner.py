@@ -2,7 +2,7 @@
 
 import logging
 import timeit
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
@@ -10,16 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from barsmith.core.errors import CorruptError, DeviceError
+from barsmith.core.formatting import first_line
 from barsmith.market.timeframes import timeframe_seconds
 from barsmith.registry.model import Model
 from barsmith.runtime.card import Card
 from barsmith.runtime.checks import OutputError, check_outputs
+from barsmith.runtime.inference import Run
 from barsmith.runtime.sessions import has_gpu
 from barsmith.signature import Inputs, Outputs, flat_account
+from barsmith_server.cuda import on_cuda
 from barsmith_server.logs import log
 from barsmith_server.settings import Device
-
-Run = Callable[[Inputs], Outputs]
 
 
 class Size(NamedTuple):
@@ -32,7 +33,7 @@ LARGEST = SIZES[-1]
 
 
 class Runner:
-    """Warm once it is built. `devices` says where each size runs."""
+    """The model is warmed up at construction. `devices` says where each size runs."""
 
     def __init__(self, model: Model, device: Device) -> None:
         _smoke_test(model)
@@ -83,12 +84,10 @@ def _smoke_test(model: Model) -> None:
             f"{model.version} gives orders that are not finite or not within limits."
         ) from None
     except Exception as error:  # onnxruntime's errors share no narrower base
-        raise CorruptError(f"{model.version} cannot run: {str(error).strip().splitlines()[0]}") from None
+        raise CorruptError(f"{model.version} cannot run: {first_line(error)}") from None
 
 
 def _choose(model: Model, size: Size, device: Device) -> tuple[str, Run]:
-    from barsmith_server.cuda import on_cuda
-
     tests = [synthetic_inputs(model.card, size, seed) for seed in range(3)]
     candidates = dict([on_cuda(model, tests)])
     if device == "auto":

@@ -31,7 +31,7 @@ from barsmith_server.services.inference import InferenceService
 from barsmith_server.settings import Settings
 from barsmith_server.tokens import Authenticator, Tokens
 
-CALL_THREADS = 64  # they mostly wait, and so set the largest batch of plain calls
+CALL_THREADS = 64  # each waits for its batch, so this is also the largest batch of unary calls
 SERVICES = (
     DECISIONS,
     INFERENCE,
@@ -54,7 +54,7 @@ class Server:
         try:
             if own_process:
                 self.engine.preload()
-                gc.freeze()  # or a burst would pause to walk everything that was imported
+                gc.freeze()  # otherwise garbage collection would scan every imported object in a burst
             self._grpc = self._build()
             try:
                 if tls:
@@ -69,7 +69,7 @@ class Server:
             raise
 
     def client(self, **options: Any) -> Client:
-        """A client of this server, which admits it whatever tokens are set."""
+        """A client that this server accepts, whatever tokens are set."""
         return Client(self.address, token=self._auth.own_token, **options)
 
     def stop(self) -> None:

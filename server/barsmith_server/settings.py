@@ -15,7 +15,7 @@ class Settings(Config):
     port: int = Field(default=50051, ge=0, le=65535)
     """0 takes any free port."""
     device: Device = "auto"
-    """auto, cpu or cuda. auto times both for each model and size of batch."""
+    """auto, cpu or cuda. auto measures both and takes the faster for each model and size of batch."""
     workers: int = Field(default=1, ge=1, le=256)
     """Processes that share the port. Linux only."""
     certificate: FilePath | None = None
@@ -31,7 +31,7 @@ class Settings(Config):
     journal_mb: int = Field(default=512, ge=0)
     """Megabytes of the latest decisions to keep. 0 keeps none."""
     max_models: int = Field(default=64, ge=1)
-    """The most models to keep loaded. The one unused for longest makes room."""
+    """The most models to keep loaded. The least recently used is unloaded first."""
     max_calls: int = Field(default=4096, ge=1)
     """The most calls open at once in each worker. More get RESOURCE_EXHAUSTED."""
     grace: float = Field(default=10, ge=0)

@@ -24,9 +24,7 @@ from barsmith.core.storage import (
 )
 
 TOKENS_FORMAT = 1
-CACHE_SECONDS = (
-    0.02  # seconds for which a server trusts its last look at the file, so that a burst shares one
-)
+CACHE_SECONDS = 0.02  # a server checks the file at most this often
 Stored = dict[str, dict[str, str]]
 
 
@@ -77,7 +75,7 @@ class Tokens:
 
     @contextmanager
     def _editing(self) -> Iterator[Stored]:
-        from filelock import FileLock
+        from filelock import FileLock  # slow to import, and a server does not need it
 
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(self.path.with_name(".tokens.lock")):
@@ -95,7 +93,7 @@ class Snapshot(NamedTuple):
 
 
 class Authenticator:
-    """Follows the file of tokens. When in doubt, it stays shut."""
+    """Checks calls against the current tokens file. If the file cannot be read, it refuses every call."""
 
     def __init__(self, tokens: Tokens, always: bool) -> None:
         self.own_token = new_token()  # for clients in the server's own process

@@ -1,4 +1,4 @@
-"""Several processes on one port. The kernel shares out connections; one that dies is replaced."""
+"""Several processes on one port. The kernel spreads connections over them. Dead workers are restarted."""
 
 import logging
 import multiprocessing
@@ -89,11 +89,8 @@ def _work(settings: Settings, as_json: bool, metrics_folder: str, parent: Connec
     os.environ[METRICS_VARIABLE] = metrics_folder  # read at import
     from barsmith_server.server import Server
 
-    with (
-        logging_to_stderr(as_json),
-        suppress(ConnectionError),
-        ExitStack() as stack,
-    ):  # the parent may be gone
+    # A ConnectionError means that the parent has gone.
+    with logging_to_stderr(as_json), suppress(ConnectionError), ExitStack() as stack:
         try:
             stack.callback(Server(settings).stop)
         except BarsmithError as error:

@@ -187,7 +187,7 @@ def test_ticks_with_the_fraction_after_a_space(save):
 def test_times_that_another_program_spoilt_are_refused(save):
     days = market(freq="D")
     swapped = [format(day, "%Y-%d-%m" if day.day <= 12 else "%Y-%m-%d") for day in days.index]
-    assert "day and month have changed places" in refusal(save(days.set_axis(swapped).to_csv()))
+    assert "day and month are swapped" in refusal(save(days.set_axis(swapped).to_csv()))
     rounded = [f"{day.timestamp() * 1000:.5E}" for day in days.index]
     assert "has rounded the times" in refusal(save(days.set_axis(rounded).to_csv()))
 

@@ -16,6 +16,7 @@ from barsmith.market.symbols import same_symbol
 from barsmith.market.terms import Terms
 from barsmith.metatrader.strategy import GUARDS, Strategy, cautions
 from barsmith.readers.options import ReadOptions
+from barsmith.signature import SIDES
 
 POLL_SECONDS = 0.2
 program_option = click.option(
@@ -26,10 +27,8 @@ program_option = click.option(
 
 
 def strategy_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    command = config_options(Terms, GUARDS)(config_options(Strategy, ["deadline"])(command))
-    return click.option("--magic", metavar="N", help="Marks this strategy's orders. Default: from its name.")(
-        command
-    )
+    magic = click.option("--magic", metavar="N", help="Marks this strategy's orders. Default: from its name.")
+    return magic(config_options(Terms, GUARDS)(config_options(Strategy, ["deadline"])(command)))
 
 
 @click.group("mt5")
@@ -189,8 +188,8 @@ def run(
             raise InputError(f"This model trades {expected}; if {symbol} is that market, pass --same-market.")
         terminal = stack.enter_context(connect(symbol or expected, program))
         strategy = Strategy.of(f"bridge/{source.name.partition('@')[0]}", **options)
-        if any(terminal.positions(as_typed.magic, side) for side in (0, 1)):
-            strategy = as_typed  # or those positions would have nobody to manage them
+        if any(terminal.positions(as_typed.magic, side) for side in range(len(SIDES))):
+            strategy = as_typed  # otherwise nothing would manage those positions
         state = stack.enter_context(locked_state(terminal, strategy.magic)) if trade else None
         bridge = Bridge(terminal, source, strategy, broker_clock, click.echo, state, label=label)
         mode = "Trading" if trade else "Dry run of"

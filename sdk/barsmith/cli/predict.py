@@ -25,14 +25,13 @@ PEM = click.Path(exists=True, dir_okay=False)
 def command(model: str, server: str | None, as_json: bool, **options: Any) -> None:
     """Ask MODEL what a flat account should hold after the last bar, which is taken to be closed."""
     from barsmith.market.clocks import iso
-    from barsmith.readers.markets import open_market
 
     connection = {key: options.pop(key) for key in ("timeout", "token", "tls", "ca", "certificate", "key")}
     if server:
         from barsmith.client import Client
 
         with Client(server, **connection) as client:
-            market = open_market(expected=client.models(model)[0].card.symbol, **options)
+            market = client.models(model)[0].card.open_market(**options)
             decision = client.predict(model, market)
     else:
         from barsmith.registry.model import load

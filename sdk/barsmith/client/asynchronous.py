@@ -1,4 +1,4 @@
-"""The client for asyncio. Calls made in the same instant travel as one message on a stream."""
+"""The client for asyncio. Concurrent calls are sent as one message on a stream."""
 
 import asyncio
 import contextlib
@@ -34,7 +34,7 @@ class Call(NamedTuple):
 
 
 class Stream:
-    """One message at a time on a stream that is kept only after a reply, so a late one reaches nobody."""
+    """One message at a time. The stream is reused only after a reply, so no call gets a late reply."""
 
     def __init__(self, channel: Any, metadata: Any) -> None:
         self._open = partial(method(channel.stream_stream, "DecideStream"), metadata=metadata)
@@ -52,7 +52,7 @@ class Stream:
         finally:
             if self._stream is None:
                 stream.cancel()
-        # A failed write hides why a stream ended. A plain call is answered, or says why not.
+        # A failed write hides why the stream ended. A unary call gets an answer or a clear error.
         return await self._plain(batch)
 
 
@@ -102,16 +102,8 @@ class AsyncClient:
         question = await asyncio.to_thread(Question.about, model, card, bars, account, **options)
         return decision_of(await self._ask(question))
 
-    async def decide(
-        self,
-        model: str,
-        bars: ArrayLike,
-        times: ArrayLike,
-        accounts: ArrayLike,
-        limits: ArrayLike,
-        **fields: Any,
-    ) -> Decision:
-        return decision_of(await self._ask(Question.of(model, bars, times, accounts, limits, **fields)))
+    async def decide(self, model: str, *arrays: ArrayLike, **fields: Any) -> Decision:
+        return decision_of(await self._ask(Question.of(model, *arrays, **fields)))
 
     async def decide_many(self, questions: Iterable[Question]) -> list[Decision]:
         return [decision_of(reply) for reply in await asyncio.gather(*map(self._ask, questions))]

@@ -1,4 +1,4 @@
-"""The client for ordinary code. Threads may share one, and their calls then travel together."""
+"""The blocking client. Threads may share one, and their calls are then sent together."""
 
 import math
 import time
@@ -28,7 +28,7 @@ STREAM_INTERVAL = 0.05  # seconds between calls under which a stream is worth op
 
 
 class Stream:
-    """Half the cost of plain calls. It ends by itself at its deadline, which stands in for each call's."""
+    """Costs half as much as unary calls. Its one deadline serves as the deadline of each call."""
 
     def __init__(self, call: Callable[..., Any], deadline: float) -> None:
         self.deadline = deadline
@@ -67,7 +67,7 @@ class Client:
         self._channel.close()
 
     def models(self, model: str = "") -> list[ModelInfo]:
-        """What each model needs, or what one such as `eur@live` does."""
+        """The details of every model, or of one such as `eur@live`."""
         return [ModelInfo.of(one) for one in self._listing(model)]
 
     def halt(self, model: str) -> Halt:
@@ -79,20 +79,12 @@ class Client:
         question = Question.about(model, self.models(model)[0].card, bars, account, **options)
         return self.decide_many([question])[0]
 
-    def decide(
-        self,
-        model: str,
-        bars: ArrayLike,
-        times: ArrayLike,
-        accounts: ArrayLike,
-        limits: ArrayLike,
-        **fields: Any,
-    ) -> Decision:
-        """The decision for one window and its accounts. The arguments are those of `Question.of`."""
-        return self.decide_many([Question.of(model, bars, times, accounts, limits, **fields)])[0]
+    def decide(self, model: str, *arrays: ArrayLike, **fields: Any) -> Decision:
+        """The decision for bars, times, accounts and limits. The arguments are those of `Question.of`."""
+        return self.decide_many([Question.of(model, *arrays, **fields)])[0]
 
     def decide_many(self, questions: Iterable[Question]) -> list[Decision]:
-        """Many questions in as few messages as they fit. The first refusal is raised."""
+        """Many questions in as few messages as possible. The first refusal is raised."""
         asked = list(questions)
         replies = self._with_retries(lambda deadline: self._batcher([(one, deadline) for one in asked]))
         return [decision_of(reply) for reply in replies]
@@ -111,7 +103,7 @@ class Client:
         return replies
 
     def _send(self, batch: Any, deadline: float) -> Any:
-        stream, self._stream = self._stream, None  # kept only after a reply, so a late one reaches nobody
+        stream, self._stream = self._stream, None  # reused only after a reply, so none arrives late
         if stream and not 0 <= deadline - stream.deadline < self.connection.timeout / 10:
             stream.close()
             stream = None

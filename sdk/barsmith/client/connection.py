@@ -28,7 +28,7 @@ CHANNEL_OPTIONS = (
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.max_receive_message_length", -1),
-    ("grpc.use_local_subchannel_pool", 1),  # a connection of its own, so that workers share the clients
+    ("grpc.use_local_subchannel_pool", 1),  # a connection of its own, so that clients spread over workers
     ("grpc.enable_http_proxy", 0),
     ("grpc.enable_retries", 0),
     ("grpc.keepalive_time_ms", 60_000),
@@ -69,7 +69,7 @@ class Connection:
     token: str | None = field(default=None, repr=False)
     """Default: the variable BARSMITH_TOKEN."""
     tls: bool | None = None
-    """Default: on if a certificate is given, or if a token would leave this machine in the clear."""
+    """Default: on if a certificate is given, or if a token would leave this machine unencrypted."""
     ca: File = None
     """The PEM certificate to trust. Default: the public authorities."""
     certificate: File = None
@@ -105,12 +105,9 @@ class Connection:
         if status not in RETRYABLE:
             return error_of(status, failure.details())
         details = failure.details() if status == StatusCode.UNAVAILABLE else ""
-        # gRPC ends its account of a failed handshake with "OK".
-        last = (
-            "the TLS handshake failed"
-            if "handshake failed" in details.lower()
-            else details.rpartition(": ")[2]
-        )
+        last = details.rpartition(": ")[2]
+        if "handshake failed" in details.lower():  # gRPC ends that message with "OK"
+            last = "the TLS handshake failed"
         cause = f" ({' '.join(last.split())})" if last else ""  # Windows' errors hold line breaks
         return ServerError(
             f"No answer from {self.address} within {self.timeout:g} s{cause}: "

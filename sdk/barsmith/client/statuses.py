@@ -1,4 +1,4 @@
-"""An error is the same class on both sides of the wire."""
+"""Errors as gRPC status codes and back, so that a client raises the class that the server raised."""
 
 from typing import Any
 
@@ -35,7 +35,7 @@ def error_of(status: StatusCode, reason: str) -> BarsmithError:
 
 
 def decision_of(reply: Any) -> Decision:
-    """One of a `BatchReply`'s replies, or its refusal raised."""
+    """One of a `BatchReply`'s replies, as a `Decision`. A refusal is raised."""
     if reply.error_code:
         raise error_of(BY_NUMBER[reply.error_code], reply.error)
     return Decision(reply)

@@ -59,7 +59,7 @@ class Config(BaseModel):
 
 @cache
 def _strings_under_fields(config: type[Config]) -> dict[str, str]:
-    """Read on demand. pydantic can do it for every class as it is made, which doubles a command's start."""
+    """Read on demand: pydantic's own option for this would double a command's start-up time."""
     try:
         definition: Any = ast.parse(textwrap.dedent(inspect.getsource(config))).body[0]
     except OSError:

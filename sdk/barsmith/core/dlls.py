@@ -1,4 +1,4 @@
-"""torch, onnxruntime and numba need Microsoft's C++ runtime, which a new Windows lacks."""
+"""torch, onnxruntime and numba need Microsoft's C++ runtime, which a fresh Windows installation lacks."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from barsmith.core.errors import BarsmithError
 
-# Python's words for an extension module, and torch's for a library that it loads itself
+# Python's message for an extension module, and torch's for a library that it loads itself
 LOAD_FAILURE = re.compile(r'DLL load failed( while importing \w+)?|Error loading "[^"]*\.dll"')
 
 

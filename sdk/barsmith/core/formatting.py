@@ -1,4 +1,4 @@
-"""Times and lots, as a trader would type them."""
+"""Numbers and errors in messages."""
 
 import math
 
@@ -10,10 +10,14 @@ def rough(lots: float) -> str:
     return np.format_float_positional(lots, precision=2, fractional=False, trim="-")
 
 
+def first_line(error: Exception) -> str:
+    return str(error).strip().splitlines()[0]
+
+
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
 def percent(share: float) -> str:
-    """Rounded down, so that a confidence which falls short never reads as enough."""
+    """Rounded down, so that a confidence just under a threshold is never shown as reaching it."""
     return f"{math.floor(1000 * share + 1e-9) / 10:g}%"

@@ -1,4 +1,4 @@
-"""Where Barsmith keeps things, and how it reads and writes them beside other processes.
+"""Where Barsmith keeps things, and how it reads and writes files that other processes use too.
 
 A crash leaves nothing half-written. Windows refuses to replace, rename or remove a file that any process has
 open, and to open one that is being replaced or removed, so each of these steps goes through `retried`.
@@ -20,9 +20,7 @@ from typing import Any, TypeVar
 from barsmith.core.errors import CorruptError, InputError
 
 Result = TypeVar("Result")
-RETRY_SECONDS = (
-    5.0  # seconds: a reader holds a file for milliseconds, and a virus scanner for a second or two
-)
+RETRY_SECONDS = 5.0  # a reader holds a file for milliseconds, and a virus scanner for a second or two
 CALL_RETRY_SECONDS = 0.5  # while a client waits for its answer
 RUN_FILE = "run.json"
 NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,62}[A-Za-z0-9])?")
@@ -53,7 +51,7 @@ def runs_of(name: str) -> list[Path]:
 
 
 def matching(pattern: str | os.PathLike[str]) -> list[str]:
-    """The file of that name, or else those that its wildcards match. Windows shells leave this to us."""
+    """The file of that name, or else those that its wildcards match. Windows shells do not expand them."""
     path = str(Path(pattern).expanduser())
     return glob.glob(glob.escape(path)) or sorted(glob.glob(path, recursive=True))  # noqa: PTH207
 
@@ -78,9 +76,9 @@ def remove_file(path: Path) -> None:
 
 
 def discard(path: Path) -> None:
-    """Remove a file or folder that is no longer needed. One that stays in use is left, which is no error."""
+    """Remove a file or folder that is no longer needed. If it stays in use, it is left in place."""
     with suppress(OSError):
-        if path.is_dir():  # renamed first, so that nobody finds half of it
+        if path.is_dir():  # renamed first, so that no reader sees it half removed
             hidden = _scratch(path)
             retried(lambda: path.rename(hidden))
             path = hidden
@@ -94,14 +92,14 @@ def rename(path: Path, target: Path) -> None:
 
 
 def check_replaceable(path: Path) -> None:
-    """Fail before long work, not after it, if its result could not take this file's place."""
+    """Fail before long work, not after it, if its result could not replace this file."""
     if path.exists():
         rename(path, path)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A scratch path that becomes `path`, whole, if the block succeeds."""
+    """A temporary path that atomically replaces `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = _scratch(path)
     try:

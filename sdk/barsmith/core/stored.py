@@ -1,4 +1,4 @@
-"""How evaluation reads back what it keeps on disk."""
+"""Reading stored records and archives, with a clear error if they are damaged."""
 
 import zipfile
 import zlib
@@ -18,7 +18,7 @@ MAX_TEXT_BYTES = 2**27  # bytes; the returns of five million bars take a quarter
 
 class Stored(Config):
     format: int = 1
-    """The newest that this release knows."""
+    """The default is the newest format that this release can read."""
 
     @classmethod
     def read(cls, content: bytes, what: str) -> Self:
@@ -35,7 +35,7 @@ def text_in(archive: zipfile.ZipFile, name: str) -> bytes:
 
 
 def lines_in(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
-    """Read only as far as the caller goes, so that damage is refused at its first line. No line repeats."""
+    """Read lazily, so that damage is found at its first line. A repeated line counts as damage."""
     seen = set()
     with archive.open(name) as file:
         while line := file.readline(MAX_TEXT_BYTES):

@@ -1,4 +1,4 @@
-"""Bars as arrays, with the clock and timeframe that give their times a meaning."""
+"""Bars as arrays, with their clock and timeframe."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -36,7 +36,7 @@ class Bars:
         source = frame.attrs["source"]
         if not frame.attrs["clock"]:
             raise InputError(
-                f"The clock of {source} cannot be told from its bars: pass --timezone, "
+                f"The clock of {source} cannot be detected from its bars: pass --timezone, "
                 "such as NY+7 (most MetaTrader brokers) or UTC."
             )
         if not frame.attrs["timeframe"] or frame.attrs["timeframe"].lower().startswith("tick"):

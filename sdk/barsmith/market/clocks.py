@@ -1,4 +1,4 @@
-"""Daylight-saving-aware clocks. A time is int64 seconds since 1970 as read on a clock's face."""
+"""Clocks with daylight saving. A time is int64 seconds since 1970 in a clock's local time."""
 
 import re
 from bisect import bisect_left
@@ -17,11 +17,11 @@ from barsmith.market.timeframes import DAY, HOUR, MINUTE, WEEK
 
 Times = NDArray[np.int64]
 SHIFTED_ZONE = re.compile(r"(?P<zone>UTC|GMT|NY)(?:(?P<sign>[+-])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?)?")
-FIRST_DAY, LAST_DAY = 0, 47482  # 1970 to 2100; the offsets at either end hold beyond it
+FIRST_DAY, LAST_DAY = 0, 47482  # 1970 to 2100; earlier and later times use the nearest offset
 
 
 class Slip(NamedTuple):
-    """From `start` until `end`, a file's weeks open and close `late` seconds later than on its clock."""
+    """A clock error in a file: from `start` to `end`, its weeks open and close `late` seconds too late."""
 
     start: int
     end: int
@@ -36,7 +36,7 @@ class Clock:
     zone: str
     shift: int = 0
     slips: tuple[Slip, ...] = field(default=(), compare=False)
-    """Where a file's weeks show another rollover than this clock's. Both are guarded there."""
+    """Periods in which a file's times are off this clock. The rollover guard then covers both times."""
 
     def __str__(self) -> str:
         return self.name
@@ -46,7 +46,7 @@ class Clock:
         return times + offsets[changes.searchsorted(times, side="right")] + self.shift
 
     def to_utc(self, times: Times) -> Times:
-        """A repeated hour is read as its first passing."""
+        """An hour that daylight saving repeats is read as its first occurrence."""
         changes, offsets = _offsets(self.zone)
         local = times - self.shift
         return local - offsets[(changes + offsets[:-1]).searchsorted(local, side="right")]
@@ -79,7 +79,7 @@ def clock(name: str) -> Clock:
 
 @cache
 def _zone_names() -> dict[str, str]:
-    """By their lower case. Windows finds a zone's file under any spelling, and Linux under only one."""
+    """By lower-case name. Windows finds a zone's file in any letter case, but Linux does not."""
     return {name.lower(): name for name in files("tzdata").joinpath("zones").read_text("utf-8").split()}
 
 

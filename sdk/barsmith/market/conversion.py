@@ -12,6 +12,7 @@ from barsmith.market.clocks import iso
 from barsmith.market.symbols import DOLLARS, Symbol, symbol_named_in
 from barsmith.market.terms import Terms
 from barsmith.market.timeframes import WEEK
+from barsmith.signature import CLOSE, OPEN
 
 
 class Conversion(NamedTuple):
@@ -30,7 +31,7 @@ def conversion(bars: Bars, symbol: Symbol, terms: Terms, first: int, series: Bar
     if profit == deposit:
         return Conversion(1.0, False, "")
     if symbol.base_currency == deposit:
-        return Conversion(1 / bars.values[:, 0], True, f"{profit} converts at the symbol's own price.")
+        return Conversion(1 / bars.values[:, OPEN], True, f"{profit} converts at the symbol's own price.")
     if terms.conversion_bars and series:
         rates = _from_series(terms.conversion_bars, series, bars, profit, deposit, first)
         return Conversion(rates, False, f"{profit} converts by {terms.conversion_bars.name}.")
@@ -48,20 +49,15 @@ def conversion(bars: Bars, symbol: Symbol, terms: Terms, first: int, series: Bar
 
 def _from_series(path: Path, series: Bars, bars: Bars, profit: str, deposit: str, first: int) -> Array:
     pair = symbol_named_in(path.name)
-    names = (
-        [pair.name]
-        if pair
-        else [name for name in (profit + deposit, deposit + profit) if name in path.name.upper()]
-    )
-    if names not in ([profit + deposit], [deposit + profit]):
-        raise InputError(
-            f"The name of {path.name} must say whether it holds {profit}{deposit} or {deposit}{profit}."
-        )
+    direct, inverse = profit + deposit, deposit + profit
+    names = [pair.name] if pair else [name for name in (direct, inverse) if name in path.name.upper()]
+    if names not in ([direct], [inverse]):
+        raise InputError(f"The name of {path.name} must say whether it holds {direct} or {inverse}.")
     opened, wanted = series.utc, bars.utc
     latest = (opened.searchsorted(wanted, side="right") - 1).clip(0)
     age = wanted - opened[latest]
     if (uncovered := np.flatnonzero((age[first:] < 0) | (age[first:] > WEEK + series.timeframe))).size:
         raise InputError(f"{path.name} has no rate for {iso(bars.times[first + uncovered[0]])}.")
     # A bar's close is known only once it has ended.
-    prices = np.where(age >= series.timeframe, series.values[latest, 3], series.values[latest, 0])
-    return prices if names == [profit + deposit] else 1 / prices
+    prices = np.where(age >= series.timeframe, series.values[latest, CLOSE], series.values[latest, OPEN])
+    return prices if names == [direct] else 1 / prices

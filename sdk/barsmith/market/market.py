@@ -13,11 +13,10 @@ from barsmith.market.bars import Bars
 from barsmith.market.clocks import iso
 from barsmith.market.conversion import Conversion, conversion
 from barsmith.market.costs import Costs
-from barsmith.market.symbols import (
-    Symbol,
-)
+from barsmith.market.symbols import Symbol
 from barsmith.market.terms import Terms
-from barsmith.market.timeframes import DAY
+from barsmith.market.timeframes import DAY, WEEK
+from barsmith.signature import CLOSE, TICK_VALUE
 
 YEAR = 365.25 * DAY
 
@@ -31,12 +30,12 @@ class Market:
     symbol: Symbol
     terms: Terms
     cost_scale: float = 1.0
-    """Multiplies every cost, to ask what a result owes to them."""
+    """Multiplies every cost, to show how much a result depends on costs."""
     notes: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()
-    """Reasons not to trust the bars, each with its cure. A result on such bars shows no edge."""
+    """Reasons not to trust the bars, each with a remedy. A result on such bars shows no edge."""
     conversion_bars: Bars | None = None
-    """Those of the file that `terms.conversion_bars` names."""
+    """The bars of the file that `terms.conversion_bars` names."""
 
     def __len__(self) -> int:
         return len(self.bars) - self.first
@@ -62,10 +61,9 @@ class Market:
     def bars_a_year(self) -> float:
         """From whole weeks of the latest bars, so that weekends count however short the range is."""
         start = min(self.period[0], self.period[1] - 28 * DAY)
-        week = 7 * DAY
-        weeks = max(1, (self.period[1] - max(start, int(self.bars.utc[0]))) // week)
-        count = len(self.bars) - int(self.bars.utc.searchsorted(self.period[1] - weeks * week))
-        return count * YEAR / (weeks * week)
+        weeks = max(1, (self.period[1] - max(start, int(self.bars.utc[0]))) // WEEK)
+        count = len(self.bars) - int(self.bars.utc.searchsorted(self.period[1] - weeks * WEEK))
+        return count * YEAR / (weeks * WEEK)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -75,7 +73,7 @@ class Market:
         return digest.hexdigest()
 
     def between(self, first: int, stop: int) -> "Market":
-        """The same market, trading bars `first` to `stop - 1`. Bars keep their numbers."""
+        """The same market, trading bars `first` to `stop - 1`. Bar indices do not change."""
         return replace(self, bars=self.bars[:stop], first=first)
 
     def warmed_up(self, window: int, least: int = 1) -> "Market":
@@ -101,8 +99,8 @@ class Market:
     def describe(self) -> list[str]:
         """What is traded and what it costs, in points and in money."""
         costs, money = self.costs, self.terms.currency
-        point = self.limits()[1]
-        buy, sell = costs.nightly_swap(self.bars.values[-1:, 3])[0] * point + 0.0
+        point = self.limits()[TICK_VALUE]
+        buy, sell = costs.nightly_swap(self.bars.values[-1:, CLOSE])[0] * point + 0.0
         assumed = self.terms.swap is None and None in (self.symbol.swap_long, self.symbol.swap_short)
         at_least = "at least " if self.terms.spread is None else ""
         lines = [

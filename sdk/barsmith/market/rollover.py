@@ -1,4 +1,4 @@
-"""The daily rollover. Spreads widen then, so bid bars dip and recover by an amount nobody could trade."""
+"""The daily rollover. Spreads widen then, so bid prices dip and recover, but that move cannot be traded."""
 
 from typing import get_args
 

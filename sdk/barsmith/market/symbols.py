@@ -1,5 +1,6 @@
 """What a broker says about a symbol: built in for common pairs and metals, from a TOML file otherwise."""
 
+import math
 import re
 from pathlib import Path
 from typing import Annotated, Literal
@@ -44,7 +45,7 @@ class Symbol(Config):
         return float(10.0**-self.digits)
 
 
-# Rough dollar values. They only check that bars fit a symbol, and stand in, labelled, for a missing rate.
+# Rough dollar values. They check that bars fit a symbol, and replace a missing conversion rate with a note.
 DOLLARS = {
     "EUR": 1.1,
     "GBP": 1.3,
@@ -58,7 +59,7 @@ DOLLARS = {
 MAJOR_SPREADS = {"EURUSD": 12, "USDJPY": 14, "GBPUSD": 15, "AUDUSD": 14, "USDCAD": 18, "USDCHF": 17}
 MAJOR_SPREADS |= {"NZDUSD": 18, "EURGBP": 17, "EURJPY": 20, "EURCHF": 20}
 CROSS_SPREAD = 30
-OTHERS = {  # digits, contract size, spread, lowest and highest believable price
+OTHERS = {  # digits, contract size, spread, lowest and highest plausible price
     "XAU": (2, 100, 30, 200, 50_000),
     "XAG": (3, 5000, 30, 3, 900),
     "BTC": (2, 1, 3000, 100, 10_000_000),
@@ -99,6 +100,12 @@ def _built_in() -> dict[str, tuple[Symbol, float, float]]:
 BUILT_IN = _built_in()
 
 
+def plausible_prices(symbol: Symbol) -> tuple[float, float]:
+    """The lowest and the highest. Only built-in symbols have bounds."""
+    built_in, lowest, highest = BUILT_IN.get(symbol.name, (None, 0, 0))
+    return (lowest, highest) if built_in == symbol else (0, math.inf)
+
+
 def same_symbol(ours: str, theirs: str) -> bool:
     """True for a broker's spelling of our symbol: EURUSD.m, EURUSDm, #EURUSD, eur/usd."""
     ours, theirs = (re.sub(r"[^A-Z0-9]", "", name.upper()) for name in (ours, theirs))
@@ -117,7 +124,7 @@ def symbol_named_in(text: str) -> Symbol | None:
 
 
 def names_a_file(symbol: str) -> bool:
-    """Notepad may add .txt, and EURUSD.toml.txt must not pass for the built-in EURUSD."""
+    """Notepad may add .txt, and EURUSD.toml.txt must not be taken for the built-in EURUSD."""
     return symbol.lower().endswith((".toml", ".txt"))
 
 

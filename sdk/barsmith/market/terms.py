@@ -1,4 +1,4 @@
-"""The user's side of a market: which bars, at what cost, on what account."""
+"""The user's options for a market: the range, the costs, the account and the guards."""
 
 from datetime import date, datetime
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Telling a file's clock from where its weeks open and close.
+"""Detecting a file's clock from the times at which its weeks open and close.
 
 Currencies trade from Sunday 17:00 to Friday 17:00 in New York. Metals and indices open an hour later, and
 pause for that hour every day. Clocks that differ only in their daylight saving are told apart by the weeks
@@ -19,8 +19,8 @@ OTHERS += ["America/Los_Angeles", "Australia/Sydney", "UTC+5:30"]
 OTHERS += [f"UTC{hours:+}" for hours in range(-8, 13)]
 SATURDAY = 2 * DAY  # 1970 began on a Thursday
 SLACK = 20 * MINUTE
-# What one opening or closing counts against a clock. A broker may trade less than the market, and many drop
-# the bars before their own Monday; none trades while the market is shut.
+# Penalties for one weekly open or close on a candidate clock. A broker may have shorter hours than the market
+# (SHORT), and many drop the bars before their own Monday (SLIGHT). None trades while the market is SHUT.
 SLIGHT, SHORT, SHUT = 0.2, 1.0, 3.0
 PAUSE_WEIGHT = 0.1
 WEEKS_PER_YEAR, RUN_WEEKS = 52, 4
@@ -87,7 +87,7 @@ class Weeks:
         return round(float(self.misfit(candidate) @ np.where(self.is_weekend, 1, PAUSE_WEIGHT)), 6)
 
     def best(self, favourite: str | None = None) -> Clock | None:
-        """The clock that fits best, or None if none fits or those that do disagree about the file."""
+        """The clock that fits best, or None if none fits or the best ones give different times."""
         if not len(self.lasts):
             return None
         likely = [favourite, *BROKERS] if favourite else [*BROKERS]
@@ -117,7 +117,7 @@ class Weeks:
         delays, _ = self._delays(claimed)
         known = np.flatnonzero(~np.isnan(delays))
         saturdays = np.r_[self.lasts[self.is_weekend], self.lasts.max(initial=0) + WEEK][known] + DAY
-        # A run takes in the weeks on either side of it that show nothing, such as holidays.
+        # A run includes the neighbouring weeks that give no evidence, such as holidays.
         starts, ends = np.r_[-FOREVER, saturdays], np.r_[saturdays[1:] - WEEK, FOREVER]
         slips = []
         for delay in set(delays[known]) - {0}:
@@ -127,9 +127,9 @@ class Weeks:
         return tuple(sorted(slips))
 
     def rules_out(self, claimed: Clock, tolerance: int = 0) -> bool:
-        """Whether over a quarter of the weeks trade while the market is shut, unless their times are moved.
+        """Whether, on this clock, over a quarter of the weeks have bars while the market is shut.
 
-        A short week proves nothing, as a broker may trade less than the market.
+        A short week proves nothing, as a broker may have shorter hours than the market.
         """
         if not (self.misfit(claimed) >= SHUT).any():
             return False

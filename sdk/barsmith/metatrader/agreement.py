@@ -10,14 +10,14 @@ from barsmith.core.errors import InputError
 from barsmith.market import rollover
 from barsmith.market.market import Market
 from barsmith.registry.model import Model
-from barsmith.signature import flat_account
+from barsmith.signature import TARGET_LOTS, flat_account
 
 MAX_BARS = 5000  # the latest that both feeds have
 
 
 class Agreement(NamedTuple):
     bars: int
-    """On which a flat account would trade on either feed."""
+    """The number of bars on which a flat account would trade on either feed."""
     same_direction: float
     """The share of those on which it would trade the same way on both."""
 
@@ -32,12 +32,7 @@ class Agreement(NamedTuple):
 
 def agreement(model: Model, broker: Market, training: Market) -> Agreement:
     markets = [market.warmed_up(model.card.window) for market in (broker, training)]
-    tradable = [
-        market.range[
-            ~rollover.must_hold(market.bars.times, market.bars.clock, market.bars.timeframe)[market.range]
-        ]
-        for market in markets
-    ]
+    tradable = [_outside_rollover(market) for market in markets]
     shared, *rows = np.intersect1d(
         markets[0].bars.utc[tradable[0]], markets[1].bars.utc[tradable[1]], return_indices=True
     )
@@ -54,8 +49,14 @@ def agreement(model: Model, broker: Market, training: Market) -> Agreement:
     return Agreement(count, float((ours == theirs)[trading].mean()) if count else float("nan"))
 
 
+def _outside_rollover(market: Market) -> NDArray[np.int64]:
+    bars = market.bars
+    return market.range[~rollover.must_hold(bars.times, bars.clock, bars.timeframe)[market.range]]
+
+
 def _directions(model: Model, market: Market, bars: NDArray[np.int64]) -> Array:
     accounts = np.tile(flat_account(market.terms.deposit), (len(bars), 1))
     limits = np.tile(market.limits(), (len(bars), 1))
     orders = model.act(model.encode(market.bars, bars), np.arange(len(bars)), accounts, limits).orders
-    return np.asarray(np.sign(orders[:, 0] - orders[:, 3]))
+    buy, sell = orders[:, TARGET_LOTS].T
+    return np.asarray(np.sign(buy - sell))

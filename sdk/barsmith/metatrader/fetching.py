@@ -77,7 +77,7 @@ def _mean_spread(terminal: Terminal) -> float:
 
 
 def _points_per_swap(terminal: Terminal, price: float) -> float | None:
-    """The points in one unit of the broker's swap, or None where it cannot be said."""
+    """The points in one unit of the broker's swap, or None if that is unknown."""
     mt5, info = terminal.mt5, terminal.specification()
     yearly = price / 100 / 360 / info.point
     base_price = 1.0 if info.currency_base == info.currency_profit else price

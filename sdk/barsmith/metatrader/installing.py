@@ -54,9 +54,9 @@ def install(
     card, version = loaded.card, loaded.version
     name = version.name if version else checked_name(Path(model).stem)
     follows = f"{name}@{model.partition('@')[2] if version and '@' in model else LIVE}"
-    native = native or version is None  # no server knows a loose file
+    native = native or version is None  # a server has only registered models
     host, _, port = Connection(server).address.rpartition(":")
-    if not 0 < int(port) < 2**16 or int(port) == 443:  # on which the terminal starts TLS by itself
+    if not 0 < int(port) < 2**16 or int(port) == 443:  # on 443 the terminal always uses TLS
         raise InputError(f"MetaTrader cannot reach a Barsmith server on port {port}.")
     root = _mql5_folder(terminal)
     folder = _expert_folder(root, name)
@@ -157,7 +157,7 @@ def _settings(model: Model, clock: Clock, defines: dict[str, Any]) -> bytes:
     for name, target in {"TO_UTC": UTC, "TO_ROLLOVER_CLOCK": BROKER, "TO_MODEL_CLOCK": model.clock}.items():
         pairs = " ".join(f"{time},{shift}," for time, shift in shift_table(clock, target)).rstrip(",")
         lines += ["", f"const long {name}[] = {{", *textwrap.wrap(pairs, 110), "};"]
-    return "\n".join([*lines, ""]).encode("utf-8-sig")  # without the mark, MetaEditor may read it as ANSI
+    return "\n".join([*lines, ""]).encode("utf-8-sig")  # without a BOM, MetaEditor may read it as ANSI
 
 
 def _literal(value: Any) -> str:
@@ -169,7 +169,7 @@ def _literal(value: Any) -> str:
 
 
 def _mql5_folder(terminal: Path) -> Path:
-    """Where the files go. An empty folder serves for copying."""
+    """Where the files go. An empty folder is accepted, so that the user can copy it later."""
     root = terminal if terminal.name.upper() == "MQL5" else terminal / "MQL5"
     if not root.is_dir() and terminal.exists() and any(terminal.iterdir()):
         raise InputError(
@@ -179,7 +179,7 @@ def _mql5_folder(terminal: Path) -> Path:
 
 
 def _expert_folder(root: Path, name: str) -> Path:
-    """That of an earlier install, in whatever letter case: Windows takes both for one."""
+    """The EA's folder. An earlier install's is reused in any letter case, since Windows ignores case."""
     alike = sorted(
         folder.name for folder in (root / EXPERTS).glob("*/") if folder.name.lower() == name.lower()
     )
@@ -187,7 +187,7 @@ def _expert_folder(root: Path, name: str) -> Path:
 
 
 def _installed_magic(folder: Path) -> int | None:
-    """Another magic number would leave the EA's open positions with nobody to manage them."""
+    """The earlier install's magic number. With a new one, the EA would not manage its open positions."""
     if not (folder / "Settings.mqh").exists():
         return None
     content = read_file(folder / "Settings.mqh").replace(b"\0", b"")  # MetaEditor may have saved it as UTF-16

@@ -17,17 +17,17 @@ class DecisionSource(Protocol):
 
     @property
     def name(self) -> str:
-        """As it is stored, whatever letter case the reference has."""
+        """The model's stored name, whatever letter case the reference has."""
 
     @property
     def version(self) -> Version | None:
-        """In this machine's registry, if it is there."""
+        """The version in this machine's registry, if it is there."""
 
     def halt(self) -> Halt:
-        """It is known even if the version is damaged or missing."""
+        """The halt, which is known even if the version is damaged or missing."""
 
     def card(self) -> Card:
-        """Of the version that the reference points at now."""
+        """The card of the version that the reference points at now."""
 
     def decide(self, question: Question) -> Decision: ...
 
@@ -53,7 +53,7 @@ class ServerSource:
 
 
 class LocalSource:
-    """It follows an alias. A bare name keeps its version, since a new one never goes live by itself."""
+    """Follows an alias. A bare name keeps its version, since a new one never goes live by itself."""
 
     def __init__(self, reference: str) -> None:
         self._is_file = reference.lower().endswith(".onnx")

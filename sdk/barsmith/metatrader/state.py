@@ -18,13 +18,13 @@ STATE_FORMAT = 1
 class Goal(BaseModel):
     lots: float = 0.0
     to_open: float = 0.0
-    """Spent before an order is sent, and given back only if it surely was not filled."""
+    """Lots still to open. Cleared before an order is sent, and restored only if it surely was not filled."""
     take: float = 0.0
     stop: float = 0.0
 
 
 class PendingFill(BaseModel):
-    """No order follows another until this side holds these lots, or this time passes."""
+    """After an order, no other is sent until `side` holds `lots` or the time `until` has passed."""
 
     side: int
     lots: float
@@ -42,7 +42,7 @@ class State(BaseModel):
     goals: list[Goal] = [Goal(), Goal()]
     awaited: PendingFill | None = None
     path: Path | None = Field(default=None, exclude=True)
-    """None in a dry run, which leaves no trace."""
+    """None in a dry run, which saves nothing."""
 
     def save(self) -> None:
         if self.path:
@@ -51,7 +51,7 @@ class State(BaseModel):
 
 @contextmanager
 def locked_state(terminal: Terminal, magic: int) -> Iterator[State]:
-    """Held against a second copy of the strategy, which would double its orders."""
+    """The saved state, locked so that a second copy of the strategy cannot double its orders."""
     account = terminal.account()
     where = sha256(f"{account.server}/{terminal.symbol}".encode())[:8]
     path = home() / "bridge" / f"{account.login}-{magic}-{where}.json"

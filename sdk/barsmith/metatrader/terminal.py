@@ -55,12 +55,12 @@ class Terminal:
             raise InputError(f"The broker has no symbol {symbol!r}: spell it as Market Watch does.")
 
     def reconnect(self) -> bool:
-        """The package stays deaf to a terminal that has restarted or updated, until it is started again."""
+        """After the terminal restarts, the package gets no answers until it is initialised again."""
         self.mt5.shutdown()
         return _initialize(self.mt5, self._program) and bool(self.mt5.symbol_select(self.symbol, True))
 
     def ask(self, function: str, *arguments: Any, **keywords: Any) -> Any:
-        """The package answers None for a failure, which must never pass for "no positions"."""
+        """The package answers None for a failure, which must never be taken for "no positions"."""
         call = getattr(self.mt5, function)
         answer = call(*arguments, **keywords) if keywords else call(*arguments)
         if answer is None:
@@ -85,12 +85,10 @@ class Terminal:
         return np.asarray(self.ask("copy_rates_from_pos", self.symbol, period, start, count))
 
     def first_tick(self, bar: int, now: int) -> int:
-        """A session may open long after the time that its first bar bears."""
-        minutes = (
-            None
-            if now - bar < 60
-            else self.mt5.copy_rates_range(self.symbol, self.mt5.TIMEFRAME_M1, bar, now)
-        )
+        """When the bar got its first tick. A session may open long after its first bar's time."""
+        if now - bar < 60:
+            return bar
+        minutes = self.mt5.copy_rates_range(self.symbol, self.mt5.TIMEFRAME_M1, bar, now)
         return bar if minutes is None or not len(minutes) else int(minutes["time"][0])
 
     def positions(self, magic: int, side: int) -> list[Any]:
@@ -104,12 +102,11 @@ class Terminal:
 
     def holding(self, magic: int, side: int, now: int) -> Holding:
         held = self.positions(magic, side)
+        aged = (one.profit - abs(one.profit) * max(now - one.time, 0) / AGEING_SECONDS for one in held)
         return Holding(
             float(sum(one.volume for one in held)),
             float(sum(one.profit for one in held)),
-            float(
-                sum(one.profit - abs(one.profit) * max(now - one.time, 0) / AGEING_SECONDS for one in held)
-            ),
+            float(sum(aged)),
             furthest(-SIGNS[side], [one.tp for one in held]),
             furthest(SIGNS[side], [one.sl for one in held]),
         )
@@ -136,13 +133,11 @@ class Terminal:
         return [info.point, tick_value, info.volume_min, most, info.volume_step, info.trade_stops_level]
 
     def someone_else_holds(self, magic: int) -> bool:
-        """On a netting account anyone's deal joins the symbol's one position, whatever number that bears."""
+        """On a netting account anyone's deal joins the symbol's one position, whatever its magic number."""
         entries = (self.mt5.DEAL_ENTRY_IN, self.mt5.DEAL_ENTRY_INOUT)
         for position in () if self.hedging() else self.ask("positions_get", symbol=self.symbol):
             deals = self.ask("history_deals_get", position=position.identifier)
-            if position.magic != magic or any(
-                deal.magic != magic and deal.entry in entries for deal in deals
-            ):
+            if {position.magic, *(deal.magic for deal in deals if deal.entry in entries)} != {magic}:
                 return True
         return False
 

@@ -1,7 +1,8 @@
-"""Taking dividends and splits out of the prices, so that a drop which nobody could trade is no profit.
+"""Back-adjusting prices for dividends and splits, so that the drop on an ex-date is not a short's profit.
 
-Earlier prices are scaled down and the latest stay as written. A `step` is what one bar's event multiplies all
-earlier prices by. Vendors list events whether or not their prices hold them, so each is looked for first.
+Earlier prices are scaled and the latest stay as written. A `step` is the factor by which one bar's event
+multiplies all earlier prices. Vendors list events even if their prices are already adjusted, so an event is
+applied only if the prices show its drop.
 """
 
 from dataclasses import dataclass
@@ -17,26 +18,26 @@ from barsmith.readers.repairs import usual_step
 from barsmith.readers.rows import ParsedRows
 from barsmith.readers.table import ACTIONS, OHLC
 
-LARGE = np.log(1.2)  # a move that is plain to see in one gap
+LARGE = np.log(1.2)  # a move large enough to detect from a single gap
 FLOAT_NOISE = 2e-6  # Yahoo works in 32 bits
-UNCLEAR, LIKELY, PROOF = 2.5, 6, 20  # as logs of odds
-ADVICE = "use a file with a sound adjusted close, which yfinance writes with auto_adjust=False"
+UNCLEAR, LIKELY, PROOF = 2.5, 6, 20  # log-odds
+ADVICE = "use a file with a valid adjusted close, which yfinance writes with auto_adjust=False"
 
 
 @dataclass
 class Basis:
-    """What a file's prices are relative to, which depends on the day when it was downloaded."""
+    """How a file's prices are already adjusted, which depends on the day when it was downloaded."""
 
     ratios: tuple[float, float] | None = None
     """The adjusted close over the close, in the first and the last bar."""
     first_step: float = 1.0
     applied_splits: float = 1.0
     applied_dividends: float = 1.0
-    """The product of the steps that the vendor has already taken."""
+    """The product of the steps that the vendor has already applied."""
 
 
 def adjust(rows: ParsedRows) -> Basis:
-    """Replaces the columns of events by `scale` and `shares`: what prices and volumes were multiplied by."""
+    """Adjusts the rows. The event columns become `scale` and `shares`: the factors for price and volume."""
     events = {role: rows.values.pop(role) for role in ACTIONS if role in rows.values}
     basis, closes = Basis(), rows.values["close"]
     gaps, noise = _gaps(rows), overnight_noise(rows)
@@ -77,18 +78,17 @@ def overnight_noise(rows: ParsedRows) -> float:
 
 
 def _gaps(rows: ParsedRows) -> Array:
-    """The log of each bar's move from the close before. In a bar of a week an event may come at any time."""
+    """The log return from each close to the next open; to the next close for weekly or longer bars."""
     closes = rows.values["close"]
     return np.r_[0, np.log(rows.values["close" if _is_weekly_or_longer(rows) else "open"][1:] / closes[:-1])]
 
 
 def _is_weekly_or_longer(rows: ParsedRows) -> bool:
-    """Or longer."""
     return len(rows.micros) > 1 and usual_step(rows.seconds) > DAY
 
 
 def _adjust_within_bars(rows: ParsedRows, steps: Array) -> None:
-    """A long bar opens before its event and closes after it."""
+    """A weekly or monthly bar may open before its event and close after it."""
     opens, highs, lows, closes = (rows.values[role] for role in OHLC)
     gaps = np.r_[0, np.log(opens[1:] / closes[:-1])]
     steps = np.where(np.abs(gaps) < np.abs(gaps - np.log(steps)), steps, 1)
@@ -104,7 +104,7 @@ def _product_of_later(steps: Array) -> Array:
 
 
 def _ratios(rows: ParsedRows, adjusted: Array) -> Array | None:
-    """The adjusted close over the close, level between events. Its rounding would read as price moves."""
+    """The adjusted close over the close, held constant between events so that rounding adds no noise."""
     closes, known = rows.values["close"], np.flatnonzero(~np.isnan(adjusted))
     adjusted, closes = adjusted[known], closes[known]
     if len(np.unique(adjusted)) < min(2, len(rows.micros)):  # empty, or a flag such as `adjusted: True`
@@ -142,7 +142,7 @@ def _drop_copies(rows: ParsedRows, events: Array) -> Array:
 def _apply_splits(
     rows: ParsedRows, splits: Array, steps: Array, gaps: Array, noise: float, basis: Basis
 ) -> Array:
-    """Adds the splits that the prices hold to `steps`, and returns the steps of the volume."""
+    """Adds the splits that the prices show to `steps`, and returns the steps of the volume."""
     shares = np.ones(len(steps))
     for row in np.flatnonzero((splits > 0) & (splits != 1)):
         ratio = splits[row]
@@ -169,7 +169,7 @@ def _apply_splits(
 def _apply_dividends(
     rows: ParsedRows, events: dict[str, Array], steps: Array, gaps: Array, noise: float, basis: Basis
 ) -> None:
-    """Adds those that `steps` lacks, if the prices hold them."""
+    """Adds the dividends that `steps` lacks, if the prices show their drops."""
     listed = [events.get(role, np.zeros(len(steps))) for role in ("dividend", "gains")]
     before = np.r_[rows.values["open"][0], rows.values["close"][:-1]] * steps
     dividends, gains = (_drop_copies(rows, cash) / before for cash in listed)
@@ -187,7 +187,7 @@ def _apply_dividends(
     if not (dates := np.flatnonzero(lacking)).size:
         return
     drops = np.log1p(-yields[dates])
-    # The log of the odds that the prices hold the drops. Gaps have fat tails, so they follow Student's t.
+    # The log-odds that the prices show the drops. Gaps have fat tails, so they follow Student's t.
     without, within = (np.log1p(((left[dates] - drop) / noise) ** 2 / 4) for drop in (0, drops))
     odds = 2.5 * (without - within)[dates > 0].sum() + _odds_from_rounding(rows, dates[-1], basis)
     if odds > 0:
@@ -201,7 +201,7 @@ def _apply_dividends(
 
 
 def _odds_from_rounding(rows: ParsedRows, last: int, basis: Basis) -> float:
-    """Real prices are whole ticks and adjusted ones are not. `last` is the bar of the last dividend."""
+    """Log-odds that prices are unadjusted, since those are whole ticks. `last` is the last ex-date's bar."""
 
     def in_ticks(start: int, stop: int, error: float = 1e-7) -> bool:
         prices = np.concatenate([rows.values[role][max(start, 0) : stop] for role in OHLC])
@@ -211,7 +211,7 @@ def _odds_from_rounding(rows: ParsedRows, last: int, basis: Basis) -> float:
         return PROOF  # the adjusted close differs from these prices, so they are the real ones
     if in_ticks(last - 10, last, 1e-12):  # adjusted prices too may have been rounded
         return 0 if rows.from_yahoo else LIKELY
-    if in_ticks(last - 10, last):  # ticks in 32 bits, which nobody has rounded
+    if in_ticks(last - 10, last):  # whole ticks stored as float32, so not rounded afterwards
         return PROOF
     if last and in_ticks(last, last + 10):
         return -PROOF

@@ -17,7 +17,6 @@ from barsmith.readers.options import ReadOptions
 from barsmith.readers.pipeline import AssembledBars, assemble
 from barsmith.readers.result import is_ready, read_again, to_frame, was_read
 from barsmith.readers.rows import read_rows
-from barsmith.readers.table import Hints
 
 BarSource = Name | Iterable[Name] | pd.DataFrame | np.ndarray
 
@@ -28,33 +27,30 @@ def read_bars(source: BarSource, **options: Any) -> pd.DataFrame:
     The result is oldest first, indexed by opening time on the source's own clock, with the columns open,
     high, low, close, volume and spread (in points). Its `attrs` hold `clock` (None if the source does not
     settle it), `clock_from`, `timeframe`, `source`, `notes` on what was repaired, dropped or inferred, and
-    `doubts` about what could not be mended. Dividends and splits have scaled the prices
-    up to `adjusted_until`.
+    `doubts` about what could not be repaired. Prices up to `adjusted_until` are adjusted for
+    dividends and splits.
 
     `options` are the fields of `ReadOptions`: timezone, timeframe, date_order, decimal, columns and stamped.
     """
-    how = ReadOptions.parse(options)
-    if (
-        isinstance(source, pd.DataFrame)
-        and was_read(source)
-        and is_ready(source, how.timezone, how.timeframe)
-    ):
+    reading = ReadOptions.parse(options)
+    if isinstance(source, pd.DataFrame) and was_read(source) and is_ready(source, reading):
         return source.copy(deep=False)
-    return to_frame(assemble_bars(source, how))
+    return to_frame(assemble_bars(source, reading))
 
 
-def assemble_bars(source: BarSource, how: ReadOptions) -> AssembledBars:
+def assemble_bars(source: BarSource, options: ReadOptions) -> AssembledBars:
     """What `read_bars` finds, with its counts of repairs. Ticks stay ticks unless a timeframe is given."""
-    given = clock(how.timezone) if how.timezone else None
-    length = timeframe_seconds(how.timeframe) if how.timeframe else None
-    hints = Hints(how.date_order, how.decimal, how.columns)
+    given = clock(options.timezone) if options.timezone else None
+    length = timeframe_seconds(options.timeframe) if options.timeframe else None
     if isinstance(source, pd.DataFrame) and was_read(source):
         return read_again(source, given, length)
     if isinstance(source, pd.DataFrame) or (isinstance(source, np.ndarray) and source.ndim in (1, 2)):
-        tables = iter([frame_table("The DataFrame", pd.DataFrame(source), hints)])
+        tables = iter([frame_table("The DataFrame", pd.DataFrame(source), options)])
     else:
-        tables = file_tables(_names(source), hints)
-    return assemble([read_rows(table, hints) for table in tables], given, length, how.stamped == "close")
+        tables = file_tables(_names(source), options)
+    return assemble(
+        [read_rows(table, options) for table in tables], given, length, options.stamped == "close"
+    )
 
 
 def _names(source: object) -> list[Name]:

@@ -1,4 +1,4 @@
-"""Which column is which: times by what they hold, the rest by name, or else by position."""
+"""Finding each column's role: times by their contents, the rest by name or else by position."""
 
 import re
 from collections import Counter
@@ -17,7 +17,8 @@ from barsmith.readers.names import (
     role_of,
 )
 from barsmith.readers.numbers import looks_numeric, magnitude
-from barsmith.readers.table import ACTIONS, OHLC, QUOTES, Hints, TableLayout
+from barsmith.readers.options import ReadOptions
+from barsmith.readers.table import ACTIONS, OHLC, QUOTES, TableLayout
 from barsmith.readers.times import time_kind
 
 Samples = Sequence[Sequence[str]]
@@ -32,10 +33,10 @@ ROUNDED_EPOCH = re.compile(r"1[.,]\d{1,5}E\+\d\d")
 HHMMSS = re.compile(r"([01]\d|2[0-3])[0-5]\d(00)?|\d[0-5]\d00|0")
 
 
-def find_layout(source: str, names: Sequence[str], samples: Samples, hints: Hints) -> TableLayout:
+def find_layout(source: str, names: Sequence[str], samples: Samples, options: ReadOptions) -> TableLayout:
     """`samples` holds some cells of each column."""
     names = [*names, *[""] * (len(samples) - len(names))]
-    labels = _given(source, hints.columns, len(samples)) if hints.columns else names
+    labels = _given(source, options.columns, len(samples)) if options.columns else names
     kinds = [_kind(cells) for cells in samples]
     date = _date_column(source, labels, samples, kinds)
     hour = _hour_column(date, labels, samples, kinds)
@@ -44,7 +45,7 @@ def find_layout(source: str, names: Sequence[str], samples: Samples, hints: Hint
         layout.roles["hour"] = hour
     free = [index for index in range(len(samples)) if index not in (date, hour)]
     named = _by_name(source, {index: labels[index] for index in free})
-    if hints.columns or any(role.endswith((*OHLC, "bid", "last")) for role in named.keys() - {"adj_close"}):
+    if options.columns or any(role.endswith((*OHLC, "bid", "last")) for role in named.keys() - {"adj_close"}):
         _choose(source, named, layout)
     else:
         events = {role: named[role] for role in ACTIONS if role in named}
@@ -78,13 +79,8 @@ def _date_column(source: str, names: Sequence[str], samples: Samples, kinds: Seq
         if kind in TIME_RANKS and name != "-" and (names_a_time(name) or _could_be_dates(name, cells)):
             hour_like = not re.search("dat|yy", name.lower())
             maybe_id = kind == "epoch" and name.lower().endswith("id")
-            ranks[index] = (
-                maybe_id,
-                names_another_time(name),
-                not names_a_time(name),
-                TIME_RANKS[kind],
-                hour_like,
-            )
+            by_name = names_another_time(name), not names_a_time(name)
+            ranks[index] = (maybe_id, *by_name, TIME_RANKS[kind], hour_like)
     if not ranks:
         raise InputError(f"{source} has no column of dates: {ADVICE}.")
     date = min(ranks, key=ranks.__getitem__)
@@ -100,7 +96,7 @@ def _date_column(source: str, names: Sequence[str], samples: Samples, kinds: Seq
 
 
 def _could_be_dates(name: str, cells: Sequence[str]) -> bool:
-    """Bare numbers do only if they have no other name and mostly run one way."""
+    """Plain numbers count as dates only if the name has no other meaning and they mostly rise or fall."""
     if not any(map(looks_numeric, cells[:3])):
         return True
     pairs = [(first, second) for first, second in pairwise(cells) if first != second]
@@ -161,7 +157,7 @@ def _choose(source: str, named: dict[str, int], layout: TableLayout) -> None:
 
 
 def _by_position(source: str, samples: dict[int, Sequence[str]], names: Sequence[str]) -> dict[str, int]:
-    """The first four neighbouring columns of like size are the prices, or the first two a tick's quotes."""
+    """The first four adjacent columns of similar size are the prices, or the first two a tick's quotes."""
     sizes = {index: magnitude(cells) for index, cells in samples.items()}
 
     def alike(first: int, count: int, ratio: float) -> bool:
@@ -184,7 +180,7 @@ def _by_position(source: str, samples: dict[int, Sequence[str]], names: Sequence
 
 
 def _is_yahoos_order(first: int, samples: dict[int, Sequence[str]], names: Sequence[str]) -> bool:
-    """With no header: four prices, a fifth that is a steady part of the close, and a whole volume."""
+    """With no header: four prices, a fifth with a steady ratio to the close, and a whole volume."""
     if any(names) or max(samples) != first + 5 or not all(map(WHOLE.fullmatch, samples[first + 5])):
         return False
     sizes = np.array([[magnitude([cell]) for cell in samples[first + at]] for at in (3, 4)])
@@ -200,7 +196,7 @@ def _could_be_volume(name: str, cells: Sequence[str]) -> bool:
 
 
 def infer_order(source: str, values: dict[str, Array]) -> dict[str, str]:
-    """For unnamed prices, oldest first: the role that each column really plays, by the role it was given.
+    """For unnamed prices, oldest first: each column's actual role, by the role that its position gave it.
 
     The high is the greatest of a row, the low the least, and an open follows on from the close before it.
     """

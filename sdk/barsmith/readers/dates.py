@@ -20,7 +20,7 @@ def pack(first: np.ndarray, second: np.ndarray, third: np.ndarray) -> Times:
 
 
 def to_midnights(table: Table, packed: Times, order: str | None) -> tuple[Times, Mask]:
-    """Microseconds since 1970, and which rows hold a real date. Where two orders fit, neither is picked."""
+    """Microseconds since 1970, and which rows hold a real date. If two orders fit, that is an error."""
     starts = np.flatnonzero(np.r_[True, packed[1:] != packed[:-1]])
     readings = {name: _read(packed[starts], name) for name in ORDERS}
     fits = {name: np.count_nonzero(real) for name, (_, real) in readings.items()}
@@ -55,7 +55,7 @@ def check_swaps(source: str, micros: Times) -> None:
 
     if len(np.unique(days)) > 12 and runs_one_way(swapped) and not runs_one_way(days):
         raise InputError(
-            f"In {source} day and month have changed places up to the 12th of each month, "
+            f"In {source} day and month are swapped up to the 12th of each month, "
             f"as in {days[(swapped != days).argmax()]}: use the file as it was first exported."
         )
 
@@ -72,19 +72,13 @@ def _read(packed: Times, order: str) -> tuple[Times, Mask]:
     month = month % NAMED_MONTH * (month < 2 * NAMED_MONTH)
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
     start, end = (edge.astype("datetime64[D]").astype(np.int64) for edge in (months, months + 1))
-    real = (
-        (year >= YEARS[0])
-        & (year < YEARS[1])
-        & (month >= 1)
-        & (month <= 12)
-        & (day >= 1)
-        & (day <= end - start)
-    )
+    real = (year >= YEARS[0]) & (year < YEARS[1]) & (month >= 1) & (month <= 12)
+    real &= (day >= 1) & (day <= end - start)
     return np.where(real, start + day - 1, 0), real
 
 
 def _orders_with_slow_year(readings: dict[str, tuple[Times, Mask]]) -> list[str]:
-    """In 240801, 240802, 240805 the year is the field that stands still, not one that leaps with each row."""
+    """In 240801, 240802, 240805 the year is the field that does not change in each row."""
     steps = {}
     for name, (days, real) in readings.items():
         distinct = np.unique(days[real])

@@ -1,4 +1,4 @@
-"""EvaluationRecord files and unpacking them. A file is known by its first bytes, never by its extension."""
+"""Finding and unpacking files. A file's type comes from its first bytes, never from its extension."""
 
 import gzip
 import io
@@ -13,7 +13,8 @@ import pyarrow as pa
 from barsmith.core.errors import InputError
 from barsmith.core.storage import matching
 from barsmith.readers.frames import frame_table
-from barsmith.readers.table import Hints, Table
+from barsmith.readers.options import ReadOptions
+from barsmith.readers.table import Table
 from barsmith.readers.text import text_table
 
 Name = str | PathLike[str]
@@ -22,7 +23,7 @@ MAX_PARQUET_ROWS = 50_000_000
 MAX_GROWTH, ANY_GROWTH_BYTES = 100, 100 * 10**6  # bars pack to about a fifth
 
 
-def file_tables(names: Iterable[Name], hints: Hints) -> Iterator[Table]:
+def file_tables(names: Iterable[Name], options: ReadOptions) -> Iterator[Table]:
     paths = list(dict.fromkeys(path for name in names for path in _expand(name)))
     if not paths:
         raise InputError("No bar file was given.")
@@ -30,17 +31,17 @@ def file_tables(names: Iterable[Name], hints: Hints) -> Iterator[Table]:
     _check_size(paths[0].name if len(paths) == 1 else "The set of files", size, MAX_BYTES)
     room = MAX_BYTES
     for path in paths:
-        tables, size = _tables_in(path, room, hints)
+        tables, size = _tables_in(path, room, options)
         room -= size
         while tables:
             yield tables.pop(0)
 
 
-def _tables_in(path: Path, room: int, hints: Hints) -> tuple[list[Table], int]:
-    """With their unpacked size. The bytes are let go here, before the tables take more memory."""
+def _tables_in(path: Path, room: int, options: ReadOptions) -> tuple[list[Table], int]:
+    """The tables and their unpacked size. The file's bytes are freed before the tables are parsed."""
     tables, size = [], 0
     for name, data in _unpack(path, room):
-        tables.append((_parquet_table if data.startswith(b"PAR1") else text_table)(name, data, hints))
+        tables.append((_parquet_table if data.startswith(b"PAR1") else text_table)(name, data, options))
         size += len(data)
     return tables, size
 
@@ -71,7 +72,7 @@ def _unpack(path: Path, room: int) -> Iterator[tuple[str, bytes]]:
 
 
 def _gunzip(name: str, data: bytes, room: int) -> bytes:
-    """The size that a gzip file states wraps at 4 GB and is noise if it was cut, so its rate is used."""
+    """A gzip file's stated size is wrong past 4 GB or if it is cut, so the size is estimated instead."""
     packed, unpacked = io.BytesIO(data), io.BytesIO()
     with gzip.open(packed) as stream:
         while unpacked.write(stream.read(2**24)):
@@ -95,13 +96,13 @@ def _unzip(name: str, data: bytes, room: int) -> Iterator[tuple[str, bytes]]:
         _check_growth(name, size, len(data))
         for path in paths:
             try:
-                with archive.open(members[path]) as member:  # no more than it states, whatever it holds
+                with archive.open(members[path]) as member:  # never more than its stated size
                     yield f"{name}/{path}", member.read(members[path].file_size)
             except RuntimeError:
                 raise InputError(f"{name} has a password or an unusual packing: unpack it first.") from None
 
 
-def _parquet_table(name: str, data: bytes, hints: Hints) -> Table:
+def _parquet_table(name: str, data: bytes, options: ReadOptions) -> Table:
     from pyarrow import parquet
 
     try:
@@ -112,14 +113,14 @@ def _parquet_table(name: str, data: bytes, hints: Hints) -> Table:
         frame = file.read().to_pandas()
     except (pa.ArrowException, OSError):
         raise InputError(f"{name} is a damaged or incomplete Parquet file.") from None
-    return frame_table(name, frame, hints)
+    return frame_table(name, frame, options)
 
 
 def _check_growth(name: str, size: int, packed: int) -> None:
     if size > max(ANY_GROWTH_BYTES, MAX_GROWTH * packed):
         raise InputError(
-            f"{name} unpacks to over {MAX_GROWTH} times its size, which is past the limit and which bars "
-            "never do: remove its empty or repeated lines."
+            f"{name} unpacks to over {MAX_GROWTH} times its size, which is past the limit. Bars never "
+            "compress that much: remove its empty or repeated lines."
         )
 
 

@@ -7,12 +7,13 @@ import pyarrow as pa
 from barsmith.core.errors import InputError
 from barsmith.readers.columns import find_layout
 from barsmith.readers.names import role_of
-from barsmith.readers.table import Hints, Table, sample_rows
+from barsmith.readers.options import ReadOptions
+from barsmith.readers.table import Table, sample_rows
 
 SAMPLE_ROWS = 12
 
 
-def frame_table(source: str, frame: pd.DataFrame, hints: Hints) -> Table:
+def frame_table(source: str, frame: pd.DataFrame, options: ReadOptions) -> Table:
     if frame.empty:
         raise InputError(f"{source} holds no bars.")
     levels = [] if isinstance(frame.index, pd.RangeIndex) else range(frame.index.nlevels)
@@ -21,13 +22,13 @@ def frame_table(source: str, frame: pd.DataFrame, hints: Hints) -> Table:
     names = [_name(column.name) for column in columns]
     picks = np.unique(np.r_[np.arange(min(SAMPLE_ROWS, len(frame))), sample_rows(len(frame), SAMPLE_ROWS)])
     samples = [[_cell(value) for value in column.array[picks]] for column in columns]
-    layout = find_layout(source, names, samples, hints)
+    layout = find_layout(source, names, samples, options)
     cells = {role: _arrow(columns[index]) for role, index in layout.roles.items()}
     return Table(source, layout, cells, lambda row: f"row {row + 1}")
 
 
 def _name(label: object) -> str:
-    """Of a label with several levels, such as ("Close", "EURUSD=X") or ("bid", "open"), the telling part."""
+    """Of a multi-level label, such as ("Close", "EURUSD=X") or ("bid", "open"), the part with a role."""
     if isinstance(label, tuple):
         parts = [str(part) for part in label]
         return next(filter(role_of, [" ".join(parts), *parts]), parts[0])

@@ -63,7 +63,7 @@ def count_filled(row: Row) -> int:
 
 
 def _delimiter(source: str, lines: list[str]) -> str:
-    """The one under which the most lines hold a time and a number."""
+    """The delimiter that gives the most lines a time and a number."""
     for probes in (lines[-12:], lines):
         scores = {
             mark: sum(is_data(split(line, mark)) for line in probes if mark in line) for mark in DELIMITERS
@@ -78,7 +78,7 @@ def _delimiter(source: str, lines: list[str]) -> str:
 
 
 def _header_and_start(rows: list[Row]) -> tuple[Row, int]:
-    """Whatever stands above the header is a title. Without a header, so is whatever has too few cells."""
+    """Lines above the header are a title. If there is no header, leading lines with too few cells are."""
     last = max(index for index, row in enumerate(rows) if is_data(row))
     usual = sum(map(bool, rows[last]))
 

@@ -47,7 +47,7 @@ def join(files: Sequence[ParsedRows], bases: Sequence[Basis]) -> ParsedRows:
 
 
 def _cut_overlaps(parts: Sequence[ParsedRows]) -> None:
-    """Equal times are no sign of a duplicate among ticks, so each file takes over where the others end."""
+    """Different ticks can share a time, so each file is used only from where the earlier ones end."""
     end = parts[0].micros[-1]
     for part in parts[1:]:
         if covered := int(part.micros.searchsorted(end, side="right")):

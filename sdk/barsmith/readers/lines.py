@@ -1,4 +1,4 @@
-"""Text without its blank lines, each of which would take the memory of a bar."""
+"""Removing blank lines before parsing, where each would take as much memory as a bar."""
 
 import io
 import re

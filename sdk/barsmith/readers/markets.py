@@ -13,16 +13,17 @@ from barsmith.market.clocks import iso
 from barsmith.market.conversion import needs_rate
 from barsmith.market.market import Market
 from barsmith.market.symbols import (
-    BUILT_IN,
     Symbol,
     find_symbol,
     names_a_file,
+    plausible_prices,
     same_symbol,
     symbol_named_in,
 )
 from barsmith.market.terms import Terms
 from barsmith.readers.bars import read_bars
 from barsmith.readers.options import ReadOptions
+from barsmith.signature import PRICES
 
 
 def open_market(bars: Any, *, expected: Symbol | None = None, **options: Any) -> Market:
@@ -45,25 +46,17 @@ def open_market(bars: Any, *, expected: Symbol | None = None, **options: Any) ->
             f"{series.source} runs from {iso(series.times[0])} to {iso(series.times[-1])}."
         )
     notes = tuple(frame.attrs["notes"])
-    prices = series.values[:stop, :4]
+    prices = series.values[:stop, PRICES]
     if until := frame.attrs.get("adjusted_until"):  # adjusted prices have any digits
-        real = series.values[frame.index > until, :4]
+        real = series.values[frame.index > until, PRICES]
         prices = real if len(real) else prices[-1:]
     if (digits := _checked_digits(symbol, prices[-1000:])) != symbol.digits:
         series = replace(series, spread=series.spread * 10.0 ** (symbol.digits - digits))
         notes += (f"The bars have {digits} digits; points here are {symbol.name}'s, of {symbol.point:g}.",)
-    rates = (
-        _rates(terms.conversion_bars, series) if terms.conversion_bars and needs_rate(symbol, terms) else None
-    )
-    return Market(
-        series[:stop],
-        first,
-        symbol,
-        terms,
-        notes=notes,
-        doubts=tuple(frame.attrs.get("doubts", ())),
-        conversion_bars=rates,
-    )
+    rates, doubts = None, tuple(frame.attrs.get("doubts", ()))
+    if terms.conversion_bars and needs_rate(symbol, terms):
+        rates = _rates(terms.conversion_bars, series)
+    return Market(series[:stop], first, symbol, terms, notes=notes, doubts=doubts, conversion_bars=rates)
 
 
 def _rates(path: Path, like: Bars) -> Bars:
@@ -88,20 +81,17 @@ def _symbol(terms: Terms, source: str, expected: Symbol | None) -> Symbol:
 
 
 def _checked_digits(symbol: Symbol, prices: Array) -> int:
-    """The bars' digits, unless they cannot be this symbol's. Feeds differ by one, and some do not round."""
+    """The bars' digits, checked against the symbol's. Feeds may differ by one digit, or not round at all."""
     sample = prices.ravel()[-4000:]
-    exact = (
-        d
-        for d in range(max(6, symbol.digits + 2))
-        if np.allclose(sample, sample.round(d), rtol=1e-12, atol=0)
-    )
+    candidates = range(max(6, symbol.digits + 2))
+    exact = (digits for digits in candidates if np.allclose(sample, sample.round(digits), rtol=1e-12, atol=0))
     digits = next(exact, symbol.digits) if len(np.unique(sample)) > 50 else symbol.digits
     if abs(digits - symbol.digits) > 1:
         raise InputError(
             f"These bars have {digits} digits but {symbol.name} has {symbol.digits}: "
             "check --symbol, or describe your broker's symbol in a TOML file."
         )
-    known, lowest, highest = BUILT_IN.get(symbol.name, (None, 0, 0))
-    if known == symbol and not lowest <= (price := float(np.median(sample))) <= highest:
+    lowest, highest = plausible_prices(symbol)
+    if not lowest <= (price := float(np.median(sample))) <= highest:
         raise InputError(f"Prices near {price:g} cannot be {symbol.name}: check --symbol.")
     return digits

@@ -55,7 +55,7 @@ def decimal_mark(table: Table) -> str:
     if not unclear.size:
         return "point"
     ungrouped = any(re.fullmatch(r"\d{4,}", cell) for cell in volumes)
-    if ungrouped or table.delimiter == ";":  # the separator of the lands that write a decimal comma
+    if ungrouped or table.delimiter == ";":  # the usual separator where the decimal mark is a comma
         return "comma"
     column, pick = divmod(unclear[0], len(picks))
     problem = "may have a decimal comma or a thousands comma: pass --decimal comma or --decimal point"
@@ -72,7 +72,7 @@ def shown_mark(cells: pa.ChunkedArray) -> str | None:
 
 
 def to_floats(cells: pa.ChunkedArray, decimal: str) -> tuple[Array, Mask | None]:
-    """The numbers, NaN where there is none, and which cells hold something else than a number or nothing."""
+    """The numbers, NaN where there is none, and which cells are neither a number nor empty."""
     if pa.types.is_temporal(cells.type):
         return np.full(len(cells), np.nan), np.ones(len(cells), bool)
     if pa.types.is_float32(cells.type):  # by way of text, 1.10014 does not become 1.1001399755

@@ -24,7 +24,7 @@ class AssembledBars:
     coarse_bars: int = 0
     ohlc_violations: int = 0
     first_open: float | None = None
-    """As the source has it, where prices were adjusted for dividends and splits."""
+    """The first open as written, if prices were adjusted for dividends and splits."""
     adjusted_until: int | None = None
     """The time of the last bar whose prices are not those written."""
 
@@ -55,7 +55,7 @@ def assemble(
         elif length:
             assembled.bar = length
         else:
-            raise InputError(f"{rows.source} holds one bar, which is too few to tell its timeframe.")
+            raise InputError(f"{rows.source} holds one bar, which is too few to detect its timeframe.")
         if at_close:
             repairs.move_to_openings(rows, assembled.bar)
     assembled.clock, assembled.clock_from = resolve_clock(rows, assembled.bar or 1, given)

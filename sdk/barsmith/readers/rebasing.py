@@ -1,4 +1,4 @@
-"""Files that were adjusted on different days, brought to the prices of the one that ends last."""
+"""Rescaling files that were downloaded on different days to the adjustment of the newest file."""
 
 from collections.abc import Sequence
 
@@ -38,7 +38,7 @@ def rebase(parts: Sequence[ParsedRows], bases: Sequence[Basis]) -> None:
 
 
 def _match_overlap(part: ParsedRows, later: ParsedRows, listed: bool) -> None:
-    """The bars that both hold differ by one factor. If not, they are left to clash as duplicates."""
+    """Rescale if the shared bars differ by one factor. If not, the check for duplicates reports them."""
     _, ours, theirs = np.intersect1d(part.micros, later.micros, return_indices=True)
     if not ours.size:
         return
@@ -58,7 +58,7 @@ def _match_overlap(part: ParsedRows, later: ParsedRows, listed: bool) -> None:
 
 
 def _likely_step(earlier: Basis, later: Basis) -> float:
-    """Between two parts of one download the ratio rises as within a file. It falls if the first is older."""
+    """The adjustment ratio rises from part to part of one download, and falls after an older download."""
     if earlier.ratios and later.ratios and (step := earlier.ratios[1] / later.ratios[0]) < 1 - 1e-4:
         return step
     return later.first_step
@@ -76,6 +76,6 @@ def _match_across_gap(
     rescale(part, scale * step, shares * later.values["shares"][0])
     if abs(gap - np.log(step)) > WIDEST_GAP:
         part.doubts.append(
-            f"The price leaps at {iso(later.seconds[0])}, where {later.source} follows {part.source}, as if "
+            f"The price jumps at {iso(later.seconds[0])}, where {later.source} follows {part.source}, as if "
             "only one were adjusted for a split: download the whole history at once."
         )

@@ -1,4 +1,4 @@
-"""What is wrong in ordinary files, and what is done about it. Each repair leaves a note."""
+"""Repairs of common faults in bar files. Each repair leaves a note."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ LONG_RUN = 100
 
 
 def drop_duplicates(rows: ParsedRows) -> int:
-    """Of rows with one time the last is kept, as it is the finished bar where a forming one was saved too."""
+    """Keeps the last of rows with the same time: an earlier one may have been saved before its bar closed."""
     repeats = np.flatnonzero(rows.micros[1:] == rows.micros[:-1])
     if not repeats.size:
         return 0
@@ -35,7 +35,7 @@ def drop_duplicates(rows: ParsedRows) -> int:
 
 
 def drop_coarse_start(rows: ParsedRows) -> int:
-    """Where its history has no finer bars, MetaTrader opens an export with daily or hourly ones."""
+    """Where its history has no finer bars, MetaTrader starts an export with daily or hourly ones."""
     dropped = 0
     for length, name, least in ((DAY, "daily", 2), (HOUR, "hourly", 24)):
         if len(rows.micros) < least + 10 or np.diff(rows.micros[: least + 1]).min() < length * MICROS:
@@ -82,7 +82,7 @@ def move_to_openings(rows: ParsedRows, bar: int) -> None:
 
 
 def note_jumps(rows: ParsedRows) -> None:
-    """Real in a crash or a new coin, so left as they are."""
+    """Only a note: such jumps can be real, as in a crash or a new coin."""
     highs, lows = rows.values["high"], rows.values["low"]
     doubled = lows * 1.9
     jumps = highs > doubled
@@ -97,7 +97,7 @@ def note_jumps(rows: ParsedRows) -> None:
 
 
 def _doubt_splits(rows: ParsedRows, jumps: Times) -> None:
-    """A split is a lasting leap between two days, by a whole factor."""
+    """A split is a lasting jump between two days, by a whole factor."""
     opens, closes, days = rows.values["open"], rows.values["close"], rows.seconds // DAY
     gaps = opens[jumps] / closes[jumps - 1]
     factors = np.maximum(gaps, 1 / gaps)

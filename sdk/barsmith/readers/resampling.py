@@ -22,10 +22,8 @@ def resample(rows: ParsedRows, bar: int, length: int) -> None:
     starts = np.flatnonzero(np.r_[True, opens[1:] != opens[:-1]])
     values = rows.values
     if rows.ticks:
-        values = dict.fromkeys(OHLC, values["bid"]) | {
-            "volume": np.ones(len(times)),
-            "spread": values["spread"],
-        }
+        prices = dict.fromkeys(OHLC, values["bid"])
+        values = prices | {"volume": np.ones(len(times)), "spread": values["spread"]}
     built = {role: aggregate.reduceat(values[role], starts) for role, aggregate in AGGREGATIONS.items()}
     built |= {"open": values["open"][starts], "close": values["close"][np.r_[starts[1:], len(times)] - 1]}
     rows.micros, rows.values = opens[starts] * MICROS, {role: built[role] for role in values}

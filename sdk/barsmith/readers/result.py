@@ -1,4 +1,4 @@
-"""The DataFrame that `read_bars` returns, and knowing one again."""
+"""The DataFrame that `read_bars` returns, and recognising one that is passed back in."""
 
 from typing import Any
 
@@ -10,10 +10,11 @@ from barsmith.market.clocks import Clock, clock, iso
 from barsmith.market.timeframes import timeframe_name, timeframe_seconds
 from barsmith.market.weeks import Weeks
 from barsmith.readers.frames import frame_table
+from barsmith.readers.options import ReadOptions
 from barsmith.readers.pipeline import AssembledBars, assemble
 from barsmith.readers.repairs import usual_step
 from barsmith.readers.rows import read_rows
-from barsmith.readers.table import OHLC, Hints
+from barsmith.readers.table import OHLC
 from barsmith.readers.zones import is_ruled_out
 
 COLUMNS = [*OHLC, "volume", "spread"]
@@ -25,7 +26,7 @@ def to_frame(assembled: AssembledBars) -> pd.DataFrame:
     if rows.ticks:
         raise InputError(f"{rows.source} holds ticks: choose the bars to build, as in --timeframe M5.")
     index = pd.DatetimeIndex(rows.seconds.view("datetime64[s]"), name="time", copy=False)
-    # A column that is read-only lies in memory that belongs to Arrow or to the caller.
+    # Read-only columns are copied, since their memory belongs to Arrow or to the caller.
     bars = pd.DataFrame(
         {name: np.require(rows.values[name], requirements="W") for name in COLUMNS}, index, copy=False
     )
@@ -46,12 +47,12 @@ def was_read(frame: pd.DataFrame) -> bool:
     return naive and frame.attrs.keys() >= {"clock", "timeframe", "source", "notes"}
 
 
-def is_ready(bars: pd.DataFrame, timezone: str | None, timeframe: str | None) -> bool:
+def is_ready(bars: pd.DataFrame, options: ReadOptions) -> bool:
     """Whether a frame that was read before is still clean, and is what is asked for."""
     bar = timeframe_seconds(bars.attrs["timeframe"])
-    if (timezone and clock(timezone).name != bars.attrs["clock"]) or (
-        timeframe and timeframe_seconds(timeframe) != bar
-    ):
+    if options.timezone and clock(options.timezone).name != bars.attrs["clock"]:
+        return False
+    if options.timeframe and timeframe_seconds(options.timeframe) != bar:
         return False
     if bars.empty or list(bars.columns) != COLUMNS or (bars.dtypes != np.float64).any():
         return False
@@ -75,8 +76,8 @@ def _clock_is_checked(known: dict[Any, Any], weeks: Weeks) -> bool:
 def read_again(bars: pd.DataFrame, given: Clock | None, length: int | None) -> AssembledBars:
     """A frame that was read before keeps its name, clock and notes, however it was cut or changed."""
     known = bars.attrs
-    rows = read_rows(frame_table(known["source"], bars, Hints()), Hints())
-    rows.lists_actions |= "doubts" in known  # its leaps have been judged
+    rows = read_rows(frame_table(known["source"], bars, ReadOptions()), ReadOptions())
+    rows.lists_actions |= "doubts" in known  # it has already been checked for splits
     stated = known.get("clock_from") == "stated"
     rows.zone = known["clock"] if stated else None
     inherited = clock(known["clock"]) if known["clock"] and not (given or stated) else None

@@ -15,7 +15,8 @@ from barsmith.market.clocks import Times
 from barsmith.readers.columns import ADVICE, infer_order
 from barsmith.readers.dates import check_swaps
 from barsmith.readers.numbers import SAMPLE_SIZE, decimal_mark, point_size, to_floats, to_ratios
-from barsmith.readers.table import ACTIONS, MICROS, OHLC, QUOTES, Hints, Table, sample_rows
+from barsmith.readers.options import ReadOptions
+from barsmith.readers.table import ACTIONS, MICROS, OHLC, QUOTES, Table, sample_rows
 from barsmith.readers.times import NO_OFFSET, Timestamps, read_times
 
 YAHOO = re.compile(r"(?i)dividends|stock.?splits")
@@ -43,7 +44,7 @@ class ParsedRows:
     skipped: int = 0
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
-    """What may be wrong and could not be mended."""
+    """What may be wrong and could not be repaired."""
 
     @property
     def ticks(self) -> bool:
@@ -69,11 +70,11 @@ class ParsedRows:
         return bool(backward)
 
 
-def read_rows(table: Table, hints: Hints) -> ParsedRows:
-    decimal = hints.decimal or decimal_mark(table)
+def read_rows(table: Table, options: ReadOptions) -> ParsedRows:
+    decimal = options.decimal or decimal_mark(table)
     roles = [role for role in table.cells if role not in ("time", "hour", "symbol")]
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        times = pool.submit(read_times, table, hints.date_order)
+        times = pool.submit(read_times, table, options.date_order)
         columns = pool.map(
             lambda role: (to_ratios if role == "split" else to_floats)(table.cells[role], decimal), roles
         )
@@ -83,7 +84,7 @@ def read_rows(table: Table, hints: Hints) -> ParsedRows:
         if (unreadable := read.pop(role)[1]) is not None:
             values[role] = np.where(unreadable, np.inf, values[role])
     used = _rows_in_use(table, stamps, read)
-    _check_times(table, stamps, used, hints.date_order)
+    _check_times(table, stamps, used, options.date_order)
     _check_numbers(table, read, used)
     _check_symbol(table, used)
 
@@ -102,7 +103,7 @@ def read_rows(table: Table, hints: Hints) -> ParsedRows:
         first = min(places, key=lambda place: (len(place), place))
         rows.notes.append(f"Skipped {counted(skipped, 'row')} without prices, the first at {first}.")
     if table.layout.side:
-        rows.notes.append(f"The {table.layout.side} prices stand in for bids, which the source lacks.")
+        rows.notes.append(f"The {table.layout.side} prices are used, since the source has no bids.")
     written = rows.micros
     if rows.sort():
         check_swaps(table.source, written[sample_rows(len(written), SAMPLE_SIZE)])
@@ -117,7 +118,7 @@ def read_rows(table: Table, hints: Hints) -> ParsedRows:
 
 
 def _rows_in_use(table: Table, stamps: Timestamps, read: Cells) -> Mask:
-    """Not the empty and null rows, repeated headers, or a closing row of totals."""
+    """All rows except empty ones, repeated headers and a final row of totals."""
     used = np.zeros(len(stamps.micros), bool)
     for role, (numbers, unreadable) in read.items():
         if role in (*OHLC, *QUOTES) and not used.all():
@@ -175,9 +176,7 @@ def _check_symbol(table: Table, used: Mask) -> None:
 
 
 def _finish_bars(rows: ParsedRows) -> None:
-    rows.micros = (
-        rows.micros + MICROS // 2
-    )  # to the nearest second: spreadsheets turn 13:00 into 12:59:59.999
+    rows.micros = rows.micros + MICROS // 2  # round to seconds: spreadsheets turn 13:00 into 12:59:59.999
     rows.micros //= MICROS
     rows.micros *= MICROS
     values = rows.values
@@ -205,10 +204,8 @@ def _finish_ticks(rows: ParsedRows) -> None:
         raise InputError(f"{rows.source} has no bid prices: to use another column as the bid, {ADVICE}.")
     rows.keep(slice(int(quoted.argmax()), None))
     bid, ask = rows.values["bid"], rows.values.get("ask")
-    rows.values = {
-        "bid": bid,
-        "spread": np.zeros(len(bid)) if ask is None else _in_points(rows, ask - bid, bid),
-    }
+    spread = np.zeros(len(bid)) if ask is None else _in_points(rows, ask - bid, bid)
+    rows.values = {"bid": bid, "spread": spread}
 
 
 def _zero_if_absent(column: Array) -> Array:

@@ -1,4 +1,4 @@
-"""A history in a few figures, for `data inspect`."""
+"""A summary of the bars, for `data inspect`."""
 
 from typing import Any
 

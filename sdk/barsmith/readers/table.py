@@ -1,4 +1,4 @@
-"""What every kind of source becomes before its cells are understood."""
+"""The table of raw cells that every kind of source is read into."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,15 +15,6 @@ QUOTES = ("bid", "ask")
 ACTIONS = ("adj_close", "dividend", "gains", "split")
 
 
-@dataclass(frozen=True)
-class Hints:
-    """What the user has said about the source. Each settles one thing that a file can leave open."""
-
-    date_order: str | None = None
-    decimal: str | None = None
-    columns: Sequence[str] | None = None
-
-
 @dataclass
 class TableLayout:
     """Which column plays which role. `time` holds the date, and `hour` a time of day kept apart from it."""
@@ -33,7 +24,7 @@ class TableLayout:
     counted_time: bool = False
     """Times are one number: since 1970, or a spreadsheet's days."""
     unnamed_prices: bool = False
-    """The price columns were found by position, so their order is still to be proved."""
+    """The price columns were found by position, so their order must still be checked."""
     side: str | None = None
     """What the prices are, where they are not bids."""
 
@@ -51,7 +42,7 @@ class Table:
     """A row's place as the user would look for it, such as `line 12`."""
     delimiter: str = ""
     blank_lines: int = 0
-    """How many stood among the rows and are not in `cells`."""
+    """The number of blank lines between the rows, which are not in `cells`."""
     first_blank: int = 0
 
     def error_at(self, row: int, role: str, problem: str) -> InputError:
@@ -62,7 +53,7 @@ class Table:
 
 
 def sample_rows(count: int, wanted: int) -> NDArray[np.int64]:
-    """About `wanted` rows from all over, by the golden ratio, which falls in step with no day or week."""
+    """About `wanted` evenly spread rows. Golden-ratio steps never line up with a day or a week."""
     if count <= wanted:
         return np.arange(count)
     return np.sort((np.arange(wanted) * 0.6180339887498949 % 1 * count).astype(np.int64))

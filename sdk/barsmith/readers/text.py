@@ -13,19 +13,11 @@ from pyarrow import csv
 from barsmith.core.errors import InputError
 from barsmith.core.formatting import counted
 from barsmith.readers.columns import find_layout
-from barsmith.readers.head import (
-    HEAD_BYTES,
-    HEAD_LINES,
-    Head,
-    Row,
-    count_filled,
-    is_data,
-    read_head,
-    split,
-)
+from barsmith.readers.head import HEAD_BYTES, HEAD_LINES, Head, Row, count_filled, is_data, read_head, split
 from barsmith.readers.lines import Lines, count_lines, without_blanks
 from barsmith.readers.numbers import NULLS
-from barsmith.readers.table import OHLC, QUOTES, Hints, Table, TableLayout, sample_rows
+from barsmith.readers.options import ReadOptions
+from barsmith.readers.table import OHLC, QUOTES, Table, TableLayout, sample_rows
 from barsmith.readers.times import time_kind
 
 BLOCK_BYTES = 2**21
@@ -44,19 +36,19 @@ OTHER_FORMATS = {
 DECIMAL_COMMA = re.compile(r"\d+,(\d\d?|\d{4,})")
 
 
-def text_table(source: str, data: bytes, hints: Hints) -> Table:
+def text_table(source: str, data: bytes, options: ReadOptions) -> Table:
     for kind, start in OTHER_FORMATS.items():
         if re.match(start, data):
             raise InputError(f"{source} is {kind}: save its bars as CSV.")
     data = _utf8(source, data)
     with suppress(pa.ArrowInvalid):
         lines = without_blanks(data) if _has_many_blanks(data) else Lines(data)
-        return _Text.of(source, lines, hints).read_fast(hints.decimal)
-    return _Text.of(source, without_blanks(data), hints).read_tolerant()
+        return _Text.of(source, lines, options).read_fast(options.decimal)
+    return _Text.of(source, without_blanks(data), options).read_tolerant()
 
 
 def _has_many_blanks(data: bytes) -> bool:
-    """By samples, as a search of all the text would slow every file. A few blank lines do no harm."""
+    """Looks at samples, as a full search would slow every file. A few blank lines do no harm."""
     pieces = np.frombuffer(data, np.uint8, len(data) // 32 * 32).reshape(-1, 32)
     sample = pieces[sample_rows(len(pieces), 1000)]
     ends = np.isin(sample, list(b"\r\n"))
@@ -94,19 +86,19 @@ class _Text:
     layout: TableLayout
 
     @classmethod
-    def of(cls, source: str, lines: Lines, hints: Hints) -> "_Text":
+    def of(cls, source: str, lines: Lines, options: ReadOptions) -> "_Text":
         if not lines.data:
             raise InputError(f"{source} is empty.")
         data = _unquoted(lines.data)
         head = read_head(source, data)
-        if 0 < len(head.header) < head.filled and not hints.columns:
+        if 0 < len(head.header) < head.filled and not options.columns:
             problem = f"{head.filled} cells stand under {len(head.header)} column names"
             if head.delimiter == ",":
                 problem += "; if commas also stand inside numbers, save it with semicolons between cells"
             raise InputError(f"{source}, line {lines.number(head.first_line)}: {problem}.")
         if head.delimiter == " ":
             data = data[: head.first_byte] + re.sub(rb"(?m)^ +| +(?= |\r?$)", b"", data[head.first_byte :])
-        layout = find_layout(source, head.header, head.samples, hints)
+        layout = find_layout(source, head.header, head.samples, options)
         return cls(source, replace(lines, data=data), head, layout)
 
     def read_fast(self, decimal: str | None) -> Table:
@@ -128,7 +120,7 @@ class _Text:
         return self._table(cells)
 
     def read_tolerant(self) -> Table:
-        """Every cell as text. ParsedRows of another length are mended, passed over or refused."""
+        """The slow way: every cell as text. Rows of another length are repaired, skipped or refused."""
         uneven: dict[int, str] = {}
         short = 0
 
@@ -156,7 +148,7 @@ class _Text:
         return self._table(cells)
 
     def _table(self, cells: dict[str, pa.ChunkedArray]) -> Table:
-        lines, first = replace(self.lines, data=b""), self.head.first_line  # lets go of the text
+        lines, first = replace(self.lines, data=b""), self.head.first_line  # frees the text
         return Table(
             self.source,
             self.layout,
@@ -178,7 +170,7 @@ class _Text:
         return [""] * width
 
     def _check_quotes(self, rows: int) -> None:
-        """A quote that is never closed swallows the rows after it."""
+        """A quote that is never closed hides the rows after it."""
         data, start = self.lines.data, self.head.first_byte
         if data.find(b'"', start) >= 0 and rows < data.count(b"\n", start) + (data[-1:] != b"\n"):
             odd = (index for index, line in enumerate(data[start:].splitlines()) if line.count(b'"') % 2)

@@ -1,6 +1,6 @@
-"""Times in any spelling, as microseconds on the clock's face.
+"""Parsing times in any format, into microseconds of local time.
 
-Blanking its digits leaves a cell's shape, such as `00.00.0000 00:00`. A column has few shapes, so each is
+A cell's shape is its text with digits as 0, such as `00.00.0000 00:00`. A column has few shapes, so each is
 parsed once to learn where its fields lie, and the digits of all rows of that shape are then read together.
 """
 
@@ -37,7 +37,7 @@ HOUR_OF_DAY = (
     rf"(?:{HALF_GAP}(?P<half>[ap])(?:\.{HALF_GAP})?m\b\.?)?"
 )
 ZONE = rf" ?(?P<zone>{'|'.join(ZONES)})?(?:(?P<sign>[-+])(?P<hours>00?)(?::?(?P<minutes>00))?)?"
-# Abbreviations such as CST and IST stand for several zones, so they are passed over.
+# Abbreviations such as CST and IST stand for several zones, so they are ignored.
 PLACE = r"(?: ?\[?[a-z]+(?:/[a-z_]+)+\]?| \([a-z ]+\)| [a-z]{1,4}t)?"
 MARGIN = r"[ \t\"']*"
 STAMP = re.compile(rf"(?i){MARGIN}{DATE}(?:(?:[-td_;]|,? *){HOUR_OF_DAY}{ZONE}{PLACE})?{MARGIN}".encode())

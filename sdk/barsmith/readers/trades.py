@@ -37,7 +37,7 @@ class Trade(NamedTuple):
     side: int
     lots: float
     price: float
-    """At which it opened."""
+    """The opening price."""
     opened: int
     closed: int
     """Seconds since 1970 on the history's clock."""
@@ -87,7 +87,7 @@ def read_trades(file: Path) -> list[Trade]:
 
 
 def _rows(name: str, text: str) -> list[tuple[int, Row]]:
-    """Each with its line's number."""
+    """The rows, each with its line number."""
     if re.match(r"\s*<", text):
         _check_count(name, text.count("<tr") + text.count("<TR"), text.count("<") // 2)
         tables = _Tables()
@@ -129,7 +129,7 @@ class _Tables(HTMLParser):
 
 
 def _from_positions(lines: list[_Line], kind: int) -> Iterator[Trade]:
-    """Time, type, volume, symbol, price, then the closing time. Its levels are the last set: hindsight."""
+    """Time, type, volume, symbol, price, closing time. Its stops are not read: they are hindsight."""
     lines = [
         line
         for line in lines
@@ -170,7 +170,7 @@ def _from_deals(lines: list[_Line], kind: int) -> Iterator[Trade]:
 
 
 def _is_deal(line: _Line, kind: int) -> bool:
-    """One of the two words will do, so that a damaged deal is refused and not passed over."""
+    """A type or a direction is enough, so that a damaged deal is refused and not skipped."""
     direction = line[kind + 1]
     return direction.lower() in DIRECTIONS or (line[kind].lower() in SIDES and direction[:1].isalpha())
 

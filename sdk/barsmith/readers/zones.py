@@ -1,6 +1,6 @@
-"""Settling the clock: the user's word, else what the source states, else what its weeks show.
+"""Choosing the clock: --timezone, else the zone that the source states, else what its weekends show.
 
-The weeks check the first two, since a wrong clock would leave the rollover unguarded.
+The first two are checked against the weekends, since a wrong clock would leave the rollover unguarded.
 """
 
 from collections.abc import Iterator, Sequence
@@ -53,7 +53,7 @@ def drop_false_label(rows: ParsedRows, weeks: Weeks) -> None:
 
 
 def is_ruled_out(weeks: Weeks, claimed: Clock, origin: str | None) -> bool:
-    """Some markets, such as Brent oil, trade an hour past the currencies, so a label is given that hour."""
+    """A stated zone may be an hour off, since markets such as Brent oil trade an hour past currencies."""
     return weeks.latest().rules_out(claimed, HOUR if origin == "stated" else 0)
 
 

@@ -28,7 +28,7 @@ class Artifact:
         stored = self.session.get_modelmeta().custom_metadata_map.get(CARD_KEY)
         if stored is None:
             raise CorruptError(
-                "Barsmith did not export this ONNX file; `barsmith models import` takes others."
+                "Barsmith did not export this ONNX file; `barsmith models import` takes other files."
             )
         self.card = Card.parse(read_versioned(stored, SIGNATURE_VERSION, "This model's card"))
         self.clock = clock(self.card.clock)
@@ -51,22 +51,15 @@ class Artifact:
         return Outputs(*self._halves[1].run(Outputs._fields, feed))
 
     def open_market(self, bars: Any, **options: Any) -> Market:
-        """A market that this model can trade, or the reason why it cannot."""
-        from barsmith.readers.markets import open_market  # a server starts without pandas
-
-        market = open_market(bars, expected=self.card.symbol, **options)
-        self.card.check_timeframe(market.bars)
-        return market
+        return self.card.open_market(bars, **options)
 
     @cached_property
     def _halves(self) -> tuple[InferenceSession, InferenceSession]:
-        import onnx
+        import onnx  # slow to import, and a server does not need it
         from onnx.utils import Extractor
 
         extract = Extractor(onnx.load_from_string(self.content)).extract_model
         market = extract(list(Inputs._fields[:2]), [MARKET_STATE])
         account = extract([MARKET_STATE, *Inputs._fields[2:]], list(Outputs._fields))
-        # One account at a time is far quicker on the CPU, whatever encodes the market.
-        return open_session(market.SerializeToString(), self.device), open_session(
-            account.SerializeToString()
-        )
+        encoder = open_session(market.SerializeToString(), self.device)
+        return encoder, open_session(account.SerializeToString())  # one account is much faster on the CPU

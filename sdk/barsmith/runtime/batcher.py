@@ -1,4 +1,4 @@
-"""Batching with no thread of its own, in which a lone caller never waits."""
+"""Dynamic batching on the callers' own threads. A single caller never waits."""
 
 import os
 import time
@@ -7,7 +7,7 @@ from threading import Lock, Semaphore
 from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
-WAIT_SECONDS, MAX_WAITS = 0.001, 10  # seconds
+WAIT_SECONDS, MAX_WAITS = 0.001, 10
 
 
 class _Job:
@@ -19,11 +19,11 @@ class _Job:
 
 
 class Batcher(Generic[Item]):
-    """A lone caller works at once. Those who come meanwhile wait, and the first of them works for all.
+    """The first caller runs at once. Later callers queue, and the first of those runs them as one batch.
 
-    `work` gives one result for each item. If it raises, it does so for everyone in that batch.
-    In a burst, it lets a batch grow towards `target_size` items for as long as callers keep coming.
-    A caller who brings that many needs no company, and works beside the others.
+    `work` gives one result for each item. If it raises, every caller in that batch gets the error.
+    In a burst, a batch waits briefly to reach `target_size` items, while new callers keep arriving.
+    A request that large runs in parallel, without waiting for a batch.
     """
 
     def __init__(self, work: Callable[[list[Item]], list[Any]], target_size: int = 0) -> None:

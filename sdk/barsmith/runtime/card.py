@@ -1,7 +1,7 @@
 """The card: what a client must know to run a file. It is stored inside the ONNX file."""
 
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from barsmith.account.settings import SizingConfig
 from barsmith.core.config import Config
@@ -12,6 +12,7 @@ from barsmith.signature import BAR_COLUMNS, SIGNATURE_VERSION, WANTED_LOTS
 
 if TYPE_CHECKING:  # commands that only read a card start without numpy
     from barsmith.market.bars import Bars
+    from barsmith.market.market import Market
 
 CARD_KEY = "barsmith"
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)  # on Windows, `fromtimestamp` refuses anything earlier
@@ -35,7 +36,7 @@ class Period(Config):
 
     @property
     def has_start(self) -> bool:
-        return self.start not in (EARLIEST, EPOCH)  # release 0.1.0 wrote the second for "all up to"
+        return self.start not in (EARLIEST, EPOCH)  # release 0.1.0 wrote EPOCH for "all up to"
 
     def overlaps(self, other: "Period") -> bool:
         return self.start < other.end and other.start < self.end
@@ -55,10 +56,18 @@ class Card(Config):
     extras: tuple[str, ...] = (WANTED_LOTS,)
     sizing: SizingConfig
     seen: tuple[Period, ...] | None
-    """The bars that training or validation used; None if nobody has said."""
+    """The bars that training or validation used; None if that is unknown."""
 
     def has_seen(self, period: Period) -> bool:
         return any(period.overlaps(seen) for seen in self.seen or ())
+
+    def open_market(self, bars: Any, **options: Any) -> "Market":
+        """`open_market`, which also checks that the bars have this model's symbol and timeframe."""
+        from barsmith.readers.markets import open_market  # a server starts without pandas
+
+        market = open_market(bars, expected=self.symbol, **options)
+        self.check_timeframe(market.bars)
+        return market
 
     def check_timeframe(self, bars: "Bars") -> None:
         if (theirs := timeframe_name(bars.timeframe)) != self.timeframe:

@@ -1,15 +1,15 @@
-"""Checks of market meaning. Each looks at a whole batch at once, and at details only to word a refusal."""
+"""Validation of requests and outputs. Each check tests a whole batch, and finds the row only on failure."""
 
 from functools import lru_cache
 
 import numpy as np
 
+from barsmith import signature as col
 from barsmith.core.arrays import Array
 from barsmith.core.errors import BarsmithError, InputError
 from barsmith.market.clocks import LAST_DAY, Clock, Times, clock, iso
-from barsmith.market.symbols import BUILT_IN, same_symbol
+from barsmith.market.symbols import same_symbol
 from barsmith.market.timeframes import DAY, timeframe_name, timeframe_seconds
-from barsmith.runtime.card import Card
 from barsmith.signature import ACCOUNT_COLUMNS, BAR_COLUMNS, LIMIT_COLUMNS, Outputs
 
 HUGE, TINY = 1e18, 1e-12
@@ -24,7 +24,7 @@ class OutputError(BarsmithError):
 
 @lru_cache(maxsize=4096)
 def checked_clock(our_symbol: str, our_timeframe: str, symbol: str, timeframe: str, zone: str) -> Clock:
-    """The clock of a request that names our market."""
+    """The request's clock, after checking that its symbol and timeframe are the model's."""
     if not (symbol and timeframe and zone):
         raise InputError("A request must name its symbol, timeframe and clock, such as EURUSD, H1 and NY+7.")
     if not same_symbol(our_symbol, symbol):
@@ -37,7 +37,7 @@ def checked_clock(our_symbol: str, our_timeframe: str, symbol: str, timeframe: s
 
 
 def check_times(times: Times, timeframe: int) -> None:
-    """[windows, bars], on the request's own clock: only conversion may repeat an hour."""
+    """[windows, bars], on the request's own clock, since converted times may repeat an hour."""
     if times.min() < -LAST_DAY * DAY or times.max() > LAST_DAY * DAY:
         raise InputError("The bars' times must be seconds since 1970, within the years 1840 to 2100.")
     steps = times[:, 1:] - times[:, :-1]
@@ -66,23 +66,18 @@ def check_bars(bars: Array, times: Times, plausible: tuple[float, float]) -> Non
         fault = "impossible" if np.isfinite(rows[row]).all() else "not finite"
         shown = ", ".join(f"{name} {value:g}" for name, value in zip(BAR_COLUMNS, rows[row], strict=True))
         raise InputError(f"The prices or volume of the bar of {iso(times.item(row))} are {fault}: {shown}.")
-    for close in bars[:, -1, 3].tolist():
+    for close in bars[:, -1, col.CLOSE].tolist():
         if not plausible[0] <= close <= plausible[1]:
             raise InputError(f"Prices near {close:g} cannot be those of this model's symbol.")
-
-
-def believable_prices(card: Card) -> tuple[float, float]:
-    known, lowest, highest = BUILT_IN.get(card.symbol.name, (None, 0, 0))
-    return (lowest, highest) if known == card.symbol else (0, HUGE)
 
 
 def check_accounts(accounts: Array, limits: Array) -> None:
     _check_range(accounts, MIN_ACCOUNT, ACCOUNT_COLUMNS, "account")
     _check_range(limits, MIN_LIMITS, LIMIT_COLUMNS, "limit")
-    sides = accounts[:, 1:].reshape(len(accounts), 2, -1)
-    if ((sides != 0) & (sides[:, :, :1] == 0)).any():
+    sides = accounts[:, col.POSITIONS].reshape(len(accounts), len(col.SIDES), -1)
+    if ((sides != 0) & (accounts[:, col.HELD_LOTS, None] == 0)).any():
         raise InputError("An impossible account: a side with no lots has a profit or a stop.")
-    if (limits[:, 2] > limits[:, 3]).any():
+    if (limits[:, col.MIN_LOT] > limits[:, col.MAX_LOT]).any():
         raise InputError("An impossible limit: min_lot is above max_lot.")
 
 
@@ -96,8 +91,9 @@ def _check_range(table: Array, minimum: Array, columns: tuple[str, ...], kind: s
 
 def check_outputs(outputs: Outputs, limits: Array) -> None:
     orders, support, extras = outputs
-    lots, slack = orders[:, ::3], limits[:, 4:5] * 1e-5
-    allowed = (lots == 0) | ((lots + slack >= limits[:, 2:3]) & (lots - slack <= limits[:, 3:4]))
+    lots, slack = orders[:, col.TARGET_LOTS], limits[:, col.LOT_STEP, None] * 1e-5
+    smallest, largest = limits[:, col.MIN_LOT, None], limits[:, col.MAX_LOT, None]
+    allowed = (lots == 0) | ((lots + slack >= smallest) & (lots - slack <= largest))
     finite = np.isfinite(orders.sum() + support.sum() + extras.sum())
     if not (finite and allowed.all() and orders.min() >= 0):
         raise OutputError(

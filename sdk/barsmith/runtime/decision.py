@@ -7,7 +7,7 @@ import numpy as np
 from barsmith.core.arrays import Array
 from barsmith.core.formatting import rough
 from barsmith.runtime.halt import Halt
-from barsmith.signature import ORDER_COLUMNS, Outputs
+from barsmith.signature import ORDER_COLUMNS, TARGET_COLUMNS, Outputs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,7 +56,7 @@ class Decision:
 
     @property
     def blocked(self) -> str:
-        """Why no target is above the lots that were sent, such as frozen or stale bars; or ""."""
+        """Why no position may open or grow, such as frozen or stale bars; or ""."""
         return str(self.reply.blocked)
 
     @property
@@ -85,11 +85,11 @@ class Decision:
 
     @property
     def buy(self) -> Target:
-        return Target(*self.orders[0, :3].tolist())
+        return Target(*self.orders[0, : len(TARGET_COLUMNS)].tolist())
 
     @property
     def sell(self) -> Target:
-        return Target(*self.orders[0, 3:].tolist())
+        return Target(*self.orders[0, len(TARGET_COLUMNS) :].tolist())
 
     @property
     def notes(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Whether a request's bars are the present ones. Nothing opens on bars that are stale or not yet closed."""
+"""Whether a request's bars are current. Nothing opens on bars that are stale or not yet closed."""
 
 from functools import lru_cache
 

@@ -1,4 +1,4 @@
-"""The states of a model's brake."""
+"""The states of a model's kill switch."""
 
 from enum import IntEnum
 

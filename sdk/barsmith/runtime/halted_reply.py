@@ -1,31 +1,30 @@
-"""The answer of a halted model. It needs no sound version and no sound request, so a halt always arrives."""
+"""A halted model's reply. It needs no valid model file or request, so a halt always reaches the client."""
 
 from typing import Any
 
 import numpy as np
 
+from barsmith import signature as col
 from barsmith.runtime.halt import Halt
 from barsmith.runtime.question import ACCOUNT_BYTES, BAR_BYTES, MAX_ACCOUNTS, Question
-from barsmith.signature import WANTED_LOTS
 from barsmith_proto import v1
 
 
 def halted_reply(
-    question: Question, halt: Halt, name: str, version: int = 0, extras: tuple[str, ...] = (WANTED_LOTS,)
+    question: Question, halt: Halt, name: str, version: int = 0, extras: tuple[str, ...] = (col.WANTED_LOTS,)
 ) -> Any:
-    """Its orders are safe for a client that overlooks the halt: the position that was sent, or none."""
+    """The orders are safe even if the client ignores the halt: its current position, or flat."""
     count = min(max(len(question.accounts) // ACCOUNT_BYTES, 1), MAX_ACCOUNTS)
-    orders = np.zeros((count, 2, 3))
+    orders = np.zeros((count, len(col.ORDER_COLUMNS)))
     if halt == Halt.HOLD:
-        accounts = question.accounts[: count * ACCOUNT_BYTES].ljust(ACCOUNT_BYTES, b"\0")
-        sides = np.frombuffer(accounts, "<f8").reshape(count, -1)[:, 1:].reshape(count, 2, -1)
-        close = np.frombuffer(question.bars[-BAR_BYTES:].ljust(BAR_BYTES, b"\0"), "<f8")[3]
+        content = question.accounts[: count * ACCOUNT_BYTES].ljust(ACCOUNT_BYTES, b"\0")
+        accounts = np.frombuffer(content, "<f8").reshape(count, -1)
+        close = np.frombuffer(question.bars[-BAR_BYTES:].ljust(BAR_BYTES, b"\0"), "<f8")[col.CLOSE]
+        orders[:, col.TARGET_LOTS] = accounts[:, col.HELD_LOTS]
         with np.errstate(invalid="ignore", over="ignore"):
-            levels = sides[:, :, 3:]
-            orders[:, :, 0], orders[:, :, 1:] = (
-                sides[:, :, 0],
-                abs(levels - close) * (levels > 0) * (close > 0),
-            )
+            levels = accounts[:, col.HELD_TAKE_PROFITS], accounts[:, col.HELD_STOP_LOSSES]
+            distances = (abs(level - close) * (level > 0) * (close > 0) for level in levels)
+            orders[:, col.TAKE_PROFITS], orders[:, col.STOP_LOSSES] = distances
         orders[~(np.isfinite(orders) & (orders > 0))] = 0
     reply = v1.DecideReply(
         name=name,

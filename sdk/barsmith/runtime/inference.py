@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from barsmith import signature as col
 from barsmith.account import feed
 from barsmith.core.arrays import Array
 from barsmith.core.errors import BarsmithError, InputError
+from barsmith.core.formatting import first_line
 from barsmith.market.clocks import LAST_DAY, Clock, clock, iso
 from barsmith.market.rollover import must_hold
+from barsmith.market.symbols import plausible_prices
 from barsmith.market.timeframes import DAY, timeframe_seconds
 from barsmith.runtime import checks
 from barsmith.runtime.card import Card
@@ -28,16 +31,16 @@ from barsmith.runtime.question import (
 from barsmith.signature import ACCOUNT_COLUMNS, BAR_COLUMNS, LIMIT_COLUMNS, Inputs, Outputs
 from barsmith_proto import v1
 
+Run = Callable[[Inputs], Outputs]
+
 
 class Inference:
-    """One version of a model. `run` is `Model.run`, or something as good."""
+    """One version of a model. `run` is `Model.run`, or an equivalent on another device."""
 
-    def __init__(
-        self, card: Card, run: Callable[[Inputs], Outputs], name: str = "", version: int = 0
-    ) -> None:
+    def __init__(self, card: Card, run: Run, name: str = "", version: int = 0) -> None:
         self.card, self.run, self.name, self.version = card, run, name, version
         self._clock, self._timeframe = clock(card.clock), timeframe_seconds(card.timeframe)
-        self._market, self._plausible = (card.symbol.name, card.timeframe), checks.believable_prices(card)
+        self._market, self._plausible = (card.symbol.name, card.timeframe), plausible_prices(card.symbol)
 
     def answer(self, questions: Sequence[Question], halt: Halt = Halt.NONE) -> list[Any]:
         """For each question, a `DecideReply` or the error that refuses it."""
@@ -64,7 +67,7 @@ class Inference:
         return zone
 
     def _answer_or_bisect(self, questions: list[Question], zone: Clock) -> list[Any]:
-        """A batch that fails is halved until the question at fault stands alone."""
+        """A batch that fails is split in half until the bad question is found."""
         try:
             with np.errstate(invalid="ignore", over="ignore"):  # infinities are refused, not warned about
                 return self._answer_batch(questions, zone)
@@ -86,12 +89,11 @@ class Inference:
             inputs = inputs._replace(times=zone.convert(inputs.times, self._clock))
 
         outputs, blocks = self._run(inputs), self._blocks(questions, inputs.bars, windows, last, zone)
-        wanted = outputs.extras[:, 0]
-        declined = wanted * (abs(wanted) < inputs.limits[:, 2]) * ~outputs.orders[:, ::3].any(axis=1)
+        wanted, flat = outputs.extras[:, 0], ~outputs.orders[:, col.TARGET_LOTS].any(axis=1)
+        declined = wanted * (abs(wanted) < inputs.limits[:, col.MIN_LOT]) * flat
         if any(blocks):
-            feed.without_opening(
-                outputs.orders, inputs.accounts, np.array([bool(one) for one in blocks]).repeat(counts)
-            )
+            rows = np.array([bool(one) for one in blocks]).repeat(counts)
+            feed.without_opening(outputs.orders, inputs.accounts, rows)
         replies, stop = [], 0
         for question, count, hold, blocked in zip(questions, counts, holds, blocks, strict=True):
             start, stop = stop, stop + count
@@ -116,10 +118,8 @@ class Inference:
         bars: list[bytes] = []
         times, windows, counts, limits = [], [], [], []
         for question in questions:
-            its_bars, its_times = (
-                question.bars[-length * BAR_BYTES :],
-                question.times[-length * VALUE_BYTES :],
-            )
+            its_bars = question.bars[-length * BAR_BYTES :]
+            its_times = question.times[-length * VALUE_BYTES :]
             if (window := seen.first(len(bars), its_bars, its_times)) == len(bars):
                 bars.append(its_bars)
                 times.append(its_times)
@@ -150,19 +150,14 @@ class Inference:
         try:
             outputs = self.run(inputs)
         except Exception as error:  # onnxruntime's errors share no narrower base
-            raise checks.OutputError(f"The model failed: {str(error).strip().splitlines()[0]}") from error
+            raise checks.OutputError(f"The model failed: {first_line(error)}") from error
         checks.check_outputs(outputs, inputs.limits)
-        lots = outputs.orders[:, ::3]
-        np.minimum(lots, inputs.limits[:, 3:4], out=lots)  # seven steps of 0.01 are a hair over 0.07
+        lots = outputs.orders[:, col.TARGET_LOTS]
+        np.minimum(lots, inputs.limits[:, col.MAX_LOT, None], out=lots)  # 7 * 0.01 is just over 0.07
         return outputs
 
     def _blocks(
-        self,
-        questions: list[Question],
-        bars: Array,
-        windows: list[int],
-        last: list[int],
-        zone: Clock,
+        self, questions: list[Question], bars: Array, windows: list[int], last: list[int], zone: Clock
     ) -> list[str]:
         """For each question: why nothing may open, or ""."""
         frozen = feed.frozen(bars, self._timeframe, self.card.sizing).tolist()

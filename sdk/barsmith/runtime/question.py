@@ -1,6 +1,6 @@
-"""One window of bars and the accounts that trade on it."""
+"""A request for a decision: one window of bars and the accounts that trade on it."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ BAR_BYTES, ACCOUNT_BYTES, LIMIT_BYTES = (
 MESSAGE_BYTES = 16 << 20
 MAX_QUESTIONS = 1024  # in a message
 MAX_ACCOUNTS, MAX_BARS, MAX_NAME_LENGTH = 10_000, 100_000, 128  # in a question
-TARGET_MESSAGE_BYTES = 384 << 10  # some 32 windows: the client packs the next while the server answers these
+TARGET_MESSAGE_BYTES = 384 << 10  # about 32 windows: the client packs the next while the server answers these
 
 
 class Question(NamedTuple):
@@ -90,10 +90,7 @@ class Question(NamedTuple):
         cls, model: str, card: Card, bars: Any, account: ArrayLike | None = None, **options: Any
     ) -> "Question":
         """About the last bars of a file or DataFrame. `options` are those of `open_market`."""
-        from barsmith.readers.markets import open_market  # a server starts without pandas
-
-        market = open_market(bars, expected=card.symbol, **options)
-        card.check_timeframe(market.bars)
+        market = card.open_market(bars, **options)
         window = market.bars[-card.window :]
         return cls.of(
             model,
@@ -109,7 +106,7 @@ class Question(NamedTuple):
         )
 
     def check_form(self) -> None:
-        """Refuse what no model could take."""
+        """Check the sizes of the fields, which needs no model."""
         model, symbol, timeframe, clock, bars, times, accounts, limits, _, label, _, _, _ = self
         if max(len(model), len(symbol), len(timeframe), len(clock), len(label)) > MAX_NAME_LENGTH:
             raise InputError(f"A name or label is over the limit of {MAX_NAME_LENGTH} characters.")
@@ -145,14 +142,14 @@ def _table(values: ArrayLike, columns: Sequence[str], name: str) -> bytes:
 
 
 class WindowIndex:
-    """Spots a window that has been seen. It hashes only the last bar, since comparing is far quicker."""
+    """Finds repeated windows. It hashes only the last bar and compares the rest, which is much faster."""
 
     def __init__(self) -> None:
-        self._seen: dict[Hashable, tuple[int, bytes, bytes]] = {}
+        self._seen: dict[tuple[bytes, bytes], tuple[int, bytes, bytes]] = {}
 
-    def first(self, number: int, bars: bytes, times: bytes, clock: Hashable = None) -> int:
-        """The number under which this window first came, which is `number` if it is new."""
-        key = bars[-BAR_BYTES:], times[-VALUE_BYTES:], clock
+    def first(self, number: int, bars: bytes, times: bytes) -> int:
+        """The number that this window had when it was first seen, or `number` if it is new."""
+        key = bars[-BAR_BYTES:], times[-VALUE_BYTES:]
         earlier, its_bars, its_times = self._seen.setdefault(key, (number, bars, times))
         return earlier if its_bars == bars and its_times == times else number
 
@@ -175,7 +172,7 @@ def pack(questions: Iterator[Question]) -> Any:
 
 
 def unpack(batch: Any) -> list[Question]:
-    """A `Batch`'s questions. One that points at no earlier request has no bars, and is refused for that."""
+    """A `Batch`'s questions. A bad `bars_from` leaves a question with no bars, so it is refused later."""
     if len(batch.requests) > MAX_QUESTIONS:
         raise InputError(f"A batch may hold at most {MAX_QUESTIONS:,} requests.")
     questions: list[Question] = []

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from barsmith.core.dlls import explaining_dll_errors
 from barsmith.core.errors import CorruptError, DeviceError
+from barsmith.core.formatting import first_line
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read at import
 
@@ -63,7 +64,7 @@ def open_session(
     try:
         session = InferenceSession(model, options, providers=providers, enable_fallback=0)
     except Exception as error:  # onnxruntime's errors share no narrower base
-        cause = str(error).strip().splitlines()[0]
+        cause = first_line(error)
         if device == "cuda":
             raise DeviceError(f"CUDA was asked for, but onnxruntime cannot use it: {cause}") from None
         raise CorruptError(f"onnxruntime cannot load this model: {cause}") from None

@@ -38,7 +38,7 @@ def list_decisions(model: str | None, label: str | None, last: int, as_json: boo
             entry.decision.id,
             _time(entry),
             _version(entry),
-            repr(entry.question.label)[1:-1],  # a client's text must not steer the terminal
+            repr(entry.question.label)[1:-1],  # escapes any control characters that a client sent
             f"{entry.decision.buy.lots:g}",
             f"{entry.decision.sell.lots:g}",
             "halted" if entry.decision.halt else "hold" if entry.decision.hold else "",
@@ -54,7 +54,7 @@ def list_decisions(model: str | None, label: str | None, last: int, as_json: boo
 @click.option("--model", metavar="MODEL", help="Ask another version what it would have done.")
 @json_option
 def replay(decision: str, model: str | None, as_json: bool) -> None:
-    """Put a journaled request to its version again, on the CPU. Fails if the orders differ."""
+    """Run a journaled request again on its version, on the CPU. Fails if the orders differ."""
     import numpy as np
 
     from barsmith.registry.model import load

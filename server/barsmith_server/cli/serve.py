@@ -30,9 +30,7 @@ def command(as_json: bool, **options: Any) -> None:
     from barsmith_server.logs import log, logging_to_stderr
     from barsmith_server.network import address_of, checked_address
 
-    settings = checked_address(
-        Settings.parse({key: value for key, value in options.items() if value is not None})
-    )
+    settings = checked_address(Settings.take(options))
     stops: list[int] = []
     with logging_to_stderr(as_json), ExitStack() as stack:
         for name in {"SIGINT", "SIGTERM", "SIGBREAK"} & set(dir(signal)):

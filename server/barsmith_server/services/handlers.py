@@ -1,4 +1,4 @@
-"""From a class with a method for each RPC to gRPC's handlers, and the token check in front of them all."""
+"""Builds gRPC's handlers from a class with a method for each RPC, and checks each call's token."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -29,14 +29,13 @@ def handlers(
     found: dict[str, Any] = {}
     for method in described.methods:
         answer, parse = getattr(service, method.name), _parser(GetMessageClass(method.input_type))
-        behaviour: Any = (_streaming if method.client_streaming else _unary)(answer, parse)
-        behaviour.experimental_thread_pool = streams if method.client_streaming else calls
-        kind = (
-            grpc.stream_stream_rpc_method_handler
-            if method.client_streaming
-            else grpc.unary_unary_rpc_method_handler
-        )
-        found[method.name] = kind(behaviour)
+        if method.client_streaming:
+            behaviour, pool = _streaming(answer, parse), streams
+            found[method.name] = grpc.stream_stream_rpc_method_handler(behaviour)
+        else:
+            behaviour, pool = _unary(answer, parse), calls
+            found[method.name] = grpc.unary_unary_rpc_method_handler(behaviour)
+        behaviour.experimental_thread_pool = pool
     return grpc.method_handlers_generic_handler(described.full_name, found)
 
 
@@ -89,7 +88,7 @@ def _abort(context: grpc.ServicerContext, error: Exception) -> NoReturn:
 
 
 class AuthInterceptor(grpc.ServerInterceptor):
-    """Turns a call away before its message is read. Health checks need no token."""
+    """Refuses a call before its message is read. Health checks need no token."""
 
     def __init__(self, auth: Authenticator, warn: Throttled) -> None:
         def refuse(_: Iterator[bytes], context: grpc.ServicerContext) -> NoReturn:

@@ -106,9 +106,8 @@ class InferenceService:
             model_name=first.name, model_version=str(first.version), id=request.id
         )
         response.parameters["halt"].string_param = first.halt.name.lower()
-        response.parameters["blocked"].string_param = next(
-            (one.blocked for one in decisions if one.blocked), ""
-        )
+        blocked = next((one.blocked for one in decisions if one.blocked), "")
+        response.parameters["blocked"].string_param = blocked
         for name in wanted:
             datatype, values = offered[name][0], found[name]
             tensor = response.outputs.add(name=name, datatype=datatype, shape=values.shape)
@@ -139,9 +138,8 @@ def _contents(tensor: Any) -> Any:
 
 def _inputs(request: Any) -> Inputs:
     raw = list(request.raw_input_contents) or [None] * len(request.inputs)
-    if sorted(tensor.name for tensor in request.inputs) != sorted(Inputs._fields) or len(raw) != len(
-        Inputs._fields
-    ):
+    names = sorted(tensor.name for tensor in request.inputs)
+    if names != sorted(Inputs._fields) or len(raw) != len(names):
         raise InputError(f"The inputs are {', '.join(Inputs._fields)}, each given once.")
     inputs = Inputs(
         **{one.name: _array(one, content) for one, content in zip(request.inputs, raw, strict=True)}

@@ -1,4 +1,4 @@
-// What the EA says: on the chart, and once in the Experts log.
+// The EA's messages: on the chart, and once in the Experts log.
 
 string activity = "";
 string problem = "";

@@ -1,4 +1,4 @@
-// Times on other clocks. The Strategy Tester cannot tell its offset, so Settings.mqh holds it as tables.
+// Times on other clocks. The Strategy Tester does not know its UTC offset, so Settings.mqh has tables.
 
 #define SECONDS_A_DAY 86400
 
@@ -40,10 +40,10 @@ bool ClockIsAsInstalled() {
     return Testing() || (apart > -900 && apart < 900);
 }
 
-// When the bar got its first tick. A session may open long after the time that its first bar bears.
+// When the bar got its first tick. A session may open long after its first bar's time.
 long FirstTick(const long bar) {
     if (Testing())
-        return Now();  // it delivers every bar's first tick, and its quickest mode forbids minute bars
+        return Now();  // the tester delivers every bar's first tick, and its fastest mode has no minute bars
     datetime minutes[];
     if (Now() - bar < 60 || CopyTime(_Symbol, PERIOD_M1, (datetime)bar, (datetime)Now(), minutes) < 1)
         return bar;

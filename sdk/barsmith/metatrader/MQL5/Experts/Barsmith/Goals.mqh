@@ -1,4 +1,4 @@
-// From a decision to this bar's goals, under the guards. It mirrors `plan_bar` in barsmith/sim/orders.py.
+// From a decision to this bar's goals, under the guards. It mirrors `plan_bar` in barsmith/account/orders.py.
 
 void AimForFlat(const string why) {
     for (int side = SIDE_BUY; side <= SIDE_SELL; side++)
@@ -29,7 +29,7 @@ void WatchDailyLoss(const long bar) {
     Remember();
 }
 
-// What needs no model, and so works while the server is down.
+// The steps that need no model, and so work while the server is down.
 void BeginBar(const long bar) {
     if (memory.day != TradingDay(bar)) {
         memory.day = TradingDay(bar);

@@ -23,7 +23,7 @@ int MostDelay() {
 
 void NoteIfLooser(const double given, const double in_force, const string option) {
     if (given != in_force)
-        Announce(StringFormat("The inputs give %g for a guard that was installed as %g, which holds. ", given, in_force) +
+        Announce(StringFormat("An input is %g, but the tighter installed guard, %g, applies. ", given, in_force) +
                  "To loosen it, install again with " + option + ".");
 }
 

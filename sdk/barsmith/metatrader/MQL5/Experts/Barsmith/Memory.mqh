@@ -9,7 +9,7 @@
 
 struct SideGoal {
     double lots;
-    double to_open;  // spent before an order is sent, and given back only if it surely was not filled
+    double to_open;  // cleared before an order is sent, and restored only if it surely was not filled
     double take;
     double stop;
 };
@@ -23,7 +23,7 @@ struct Memory {
     double day_equity;
     long stopped;  // by the daily loss limit
     SideGoal goals[2];
-    long awaited_side;  // no order follows another until this side holds these lots, or this time passes
+    long awaited_side;  // after an order, no other is sent until this side holds these lots or this time passes
     double awaited_lots;
     long awaited_until;
 };
@@ -62,7 +62,7 @@ bool Remember() {
     return written;
 }
 
-// Globals outlive a change of inputs, chart or account.
+// MQL5 keeps global variables when the inputs, chart or account change.
 void Forget() {
     if (memory_file != INVALID_HANDLE)
         FileClose(memory_file);

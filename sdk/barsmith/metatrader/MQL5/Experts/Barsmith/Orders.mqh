@@ -1,4 +1,4 @@
-// Moving the positions to the goals in `memory`, one order at a time, never twice.
+// Sends orders, one at a time and never twice, until the positions match the goals in `memory`.
 
 #define SETTLE_SECONDS 60
 #define MOST_ORDERS_A_PASS 200
@@ -7,10 +7,10 @@
 enum Outcome {
     OUTCOME_NOTHING,  // there was nothing to send
     OUTCOME_DONE,
-    OUTCOME_RETRY,  // at once: the price or the goal has moved
+    OUTCOME_RETRY,  // try again at once: the price or the goal has changed
     OUTCOME_NOT_NOW,
     OUTCOME_REFUSED,
-    OUTCOME_UNKNOWN  // it may yet be filled
+    OUTCOME_UNKNOWN  // the order may still be filled
 };
 
 Outcome OutcomeOf(const uint code) {
@@ -44,7 +44,7 @@ Outcome OutcomeOf(const uint code) {
     return code >= TRADE_RETCODE_ONLY_REAL && code <= TRADE_RETCODE_HEDGE_PROHIBITED ? OUTCOME_REFUSED : OUTCOME_UNKNOWN;
 }
 
-// The symbol's modes are a mask and the order's an enumeration, with other numbers.
+// The symbol's filling modes are a bit mask. The order's mode is an enumeration with different numbers.
 ENUM_ORDER_TYPE_FILLING Filling() {
     long modes = SymbolInfoInteger(_Symbol, SYMBOL_FILLING_MODE);
     long execution = SymbolInfoInteger(_Symbol, SYMBOL_TRADE_EXEMODE);
@@ -95,7 +95,7 @@ bool SpreadAllows(const MqlTick &tick) {
     return tick.ask - tick.bid <= (MostSpread() + BARSMITH_TINY) * MODEL_POINT;
 }
 
-// On a netting account anyone's deal joins the symbol's one position, whatever magic number that bears.
+// On a netting account anyone's deal joins the symbol's one position, whatever its magic number.
 bool SomeoneElseHolds() {
     if (Hedging() || !PositionSelect(_Symbol))
         return false;
@@ -140,7 +140,7 @@ Outcome Send(MqlTradeRequest &request, MqlTradeResult &result, const string what
     return outcome;
 }
 
-// Opens on `side`, or with a ticket closes on it. What it is about to do is on the disk first.
+// Opens on `side`, or closes the position `ticket`. The state is saved before the order is sent.
 Outcome Deal(const int side, const ulong ticket, const double lots) {
     MqlTick tick;
     if (!SymbolInfoTick(_Symbol, tick))
@@ -219,7 +219,8 @@ Outcome CloseExcess(const int side, const BarsmithLimits &limits) {
     return lots > 0 ? Deal(side, oldest, lots) : OUTCOME_NOTHING;
 }
 
-// Gives the first position that lacks them its side's levels. One whose only stop is refused is closed.
+// Sets its side's levels on the first position that lacks them.
+// A position with no stop-loss is closed if the broker refuses to set one.
 Outcome SetLevels(const int side, const BarsmithLimits &limits, const bool only_missing_stops) {
     for (int i = 0; i < PositionsTotal(); i++) {
         ulong ticket = BarsmithPosition(i, _Symbol, Magic, side);

@@ -1,4 +1,4 @@
-// Bars on which nothing may open: barsmith/market/feed.py, against which it is tested.
+// Bars on which nothing may open: barsmith/account/feed.py, against which it is tested.
 #ifndef BARSMITH_FEED
 #define BARSMITH_FEED
 
@@ -28,7 +28,7 @@ bool BarsmithFrozen(const double &bars[], const int bar_seconds, const int atr_p
     return still > recent / 2;
 }
 
-// On frozen bars or after a hole, cuts each target to what is held, as a server does.
+// On frozen bars or after a long gap, cuts each target to what is held, as a server does.
 void BarsmithBlock(const BarsmithInputs &inputs, const int atr_period, BarsmithDecision &decision) {
     long since_last = inputs.opening_time - inputs.times[ArraySize(inputs.times) - 1];
     decision.blocked = "";

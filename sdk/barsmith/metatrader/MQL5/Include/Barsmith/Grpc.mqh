@@ -102,7 +102,7 @@ void GrpcQueueOpening(GrpcExchange &call, const GrpcServer &server, const string
     string preface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
     for (int i = 0; i < StringLen(preface); i++)
         PbByte(call.outbox, StringGetCharacter(preface, i));
-    // With no table the server spells out every header; with wide windows its reply never waits for us.
+    // With no header table the server sends every header in full. Large windows let it reply without waiting.
     GrpcFrame(call.outbox, H2_SETTINGS, 0, 0, 12);
     GrpcPutNumber(call.outbox, H2_TABLE_SIZE_SETTING, 2);
     GrpcPutNumber(call.outbox, 0, 4);

@@ -36,7 +36,7 @@ int HpackHexDigit(const uchar letter) {
     return letter <= '9' ? letter & 15 : (letter & 15) + 9;
 }
 
-// Undoes gRPC's percent-encoding. Huffman-coded text is passed over and reads as empty.
+// Undoes gRPC's percent-encoding. Huffman-coded text is skipped and reads as empty.
 bool HpackReadText(const uchar &block[], int &at, string &text) {
     int first = at;
     int size = 0;

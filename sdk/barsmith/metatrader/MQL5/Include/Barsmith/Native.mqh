@@ -42,7 +42,7 @@ long BarsmithLoad(const uchar &file[], const int window, const int extras, strin
     return INVALID_HANDLE;
 }
 
-// The times in `inputs` must be on the model's clock. The rollover and halts are the caller's business.
+// The times in `inputs` must be on the model's clock. The caller handles the rollover and halts.
 // `atr_period` is the model's sizing.atr_period, or 0 if its sizing.mode is absolute.
 bool BarsmithRun(const long model, const int extra_count, BarsmithInputs &inputs, BarsmithDecision &decision,
                  string &error, const int atr_period = 48) {

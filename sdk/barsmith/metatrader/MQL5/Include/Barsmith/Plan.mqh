@@ -1,4 +1,4 @@
-// From a target to orders: `plan_side` of barsmith/sim/orders.py, against which it is tested.
+// From a target to orders: `plan_side` of barsmith/account/orders.py, against which it is tested.
 #ifndef BARSMITH_PLAN
 #define BARSMITH_PLAN
 

@@ -44,7 +44,7 @@ struct BarsmithDecision {
     double declined_lots;  // what the model wanted, where the smallest lot risks too much
     bool hold;  // the daily rollover: send no orders
     int halt;
-    string blocked;  // why no target is above what is held, or ""
+    string blocked;  // why no position may open or grow, or ""
     string model;  // the version that answered
     string id;  // in the server's journal
 };

@@ -39,7 +39,7 @@ double MeanSpread() {
     return quoted > 0 ? MathMax(NormalizeDouble(total / quoted / _Point, 1), 1.0) : 0.0;
 }
 
-// The points in one unit of the broker's swap, or -1 where it cannot be said.
+// The points in one unit of the broker's swap, or -1 if that is unknown.
 double PointsPerSwap(const double price) {
     long mode = SymbolInfoInteger(_Symbol, SYMBOL_SWAP_MODE);
     double point_value = BarsmithPointValue(_Symbol);
