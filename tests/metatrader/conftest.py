@@ -7,11 +7,11 @@ import pytest
 
 from barsmith import open_market
 from barsmith.metatrader.installing import SOURCES
-from barsmith_server import running
 from tests.metatrader.robots import Expert, PythonBridge
 from tests.metatrader.standin import compiler
 from tests.metatrader.standin.broker import Broker
 from tests.metatrader.standin.program import Program
+from tests.serving import server  # noqa: F401
 
 PROBE = Path(__file__).with_name("probe.mq5")
 COSTS = {"swap": 7, "commission": 5}
@@ -33,12 +33,6 @@ def probe(build, tmp_path):
         return program
 
     return load
-
-
-@pytest.fixture
-def server(rule):
-    with running(journal_mb=16) as server:
-        yield server
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from barsmith_server import network as listening
 from barsmith_server import running
 from barsmith_server.settings import Settings
 from barsmith_server.tokens import Authenticator, Tokens
-from tests.server.test_clients import both_clients
+from tests.serving import both_clients
 
 
 def code_of(client, ask):

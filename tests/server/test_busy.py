@@ -10,7 +10,7 @@ import pytest
 from barsmith import Client, Registry
 from barsmith.runtime.halt import Halt
 from barsmith_server.tokens import Tokens
-from tests.server.conftest import eventually
+from tests.serving import eventually
 
 HALTS, PROMOTIONS = (200, 50) if os.environ.get("BARSMITH_FULL_SIZE") else (20, 5)
 CALLER = """

@@ -12,9 +12,9 @@ from barsmith.registry.halts import set_halt
 from barsmith.runtime.halt import Halt
 from barsmith_proto import v1
 from barsmith_server import running
-from tests.server.conftest import request, unary
-from tests.server.test_checks import faults
+from tests.runtime.test_checks import faults
 from tests.server.test_protocols import call, infer_request, inputs  # noqa: F401
+from tests.serving import request, unary
 
 IN_DEBT = [-50.0, 0.3, -900, -950, 0, 1.0, 0, 0, 0, 0, 0]
 

@@ -13,7 +13,7 @@ from barsmith.runtime.question import pack
 from barsmith_proto import v1
 from barsmith_server import journal, running
 from tests.policies import Reversion
-from tests.server.conftest import request, unary
+from tests.serving import request, unary
 
 
 def test_a_served_decision_is_found_and_replayed(cli, client, bars, ask):

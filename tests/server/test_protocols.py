@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from barsmith import Registry
 from barsmith.signature import Inputs, flat_account
 from barsmith_proto import inference
-from tests.server.conftest import LIMITS
-from tests.server.test_checks import PROPERTY
+from tests.runtime.test_checks import PROPERTY
+from tests.serving import LIMITS
 
 
 def call(channel, name, message=None, /, **fields):

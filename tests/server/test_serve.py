@@ -17,7 +17,7 @@ from barsmith_server.network import allow_connections
 from barsmith_server.runner import Runner, Size, synthetic_inputs
 from benchmarks.servers import plain
 from tests import signalled
-from tests.server.conftest import eventually, request
+from tests.serving import eventually, request
 
 
 def metric(process, name):

@@ -19,7 +19,7 @@ from barsmith.registry.model import verify
 from barsmith.runtime.halt import Halt
 from barsmith_server import running
 from barsmith_server.model_cache import LoadedModel
-from tests.server.conftest import eventually
+from tests.serving import eventually
 
 PUBLISHER = """
 import itertools, sys

@@ -12,8 +12,8 @@ from barsmith.runtime.freshness import age_fault
 from barsmith.signature import Inputs
 from barsmith_server import running
 from tests.markets import with_frozen
-from tests.server.conftest import LIMITS, request, unary
 from tests.server.test_protocols import call, infer_request
+from tests.serving import LIMITS, request, unary
 
 
 @pytest.fixture

@@ -4,48 +4,16 @@ import asyncio
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
-from queue import SimpleQueue
 
-import grpc
 import pytest
 from grpc import StatusCode
 
-from barsmith import AsyncClient, Client
+from barsmith import AsyncClient
 from barsmith.client import ServerError
-from barsmith.client.connection import method
 from barsmith.core.errors import InputError, NotFoundError
-from barsmith.runtime.batcher import Batcher
-from barsmith.runtime.question import pack, unpack
 from barsmith.signature import flat_account
 from barsmith_server import running
-from tests.server.conftest import eventually, request, unary
-
-
-class Waiting:
-    """An `AsyncClient` behind `Client`'s calls, so that one test covers both."""
-
-    def __init__(self, *arguments, **options):
-        self.client, self.runner = AsyncClient(*arguments, **options), asyncio.Runner()
-
-    def __getattr__(self, name):
-        return lambda *arguments: self.runner.run(getattr(self.client, name)(*arguments))
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.close()
-        self.runner.close()
-
-
-both_clients = pytest.mark.parametrize("kind", [Client, Waiting])
-
-
-def test_a_repeated_window_travels_once(ask):
-    questions = [ask(1500 + k % 3, accounts=flat_account(1000 + k)) for k in range(300)]
-    batch = pack(iter(questions))
-    assert sum(bool(one.bars) for one in batch.requests) == 3
-    assert unpack(batch) == questions
+from tests.serving import both_clients, eventually, request, unary
 
 
 def test_concurrent_coroutines_share_a_run_and_get_their_own_answers(server, client, slow, ask):
@@ -79,21 +47,6 @@ def test_threads_that_come_during_a_run_share_the_next(server, client, channel, 
         answers = [first.result(), *others]
     assert slow.sizes == [(1, 1), (8, 8)]
     assert answers == list(map(call, range(1500, 1509)))
-
-
-def test_a_batcher_outlives_a_failure_and_mixes_up_nothing():
-    def work(items):
-        if None in items:
-            raise ValueError
-        time.sleep(0.001)
-        return [item * 2 for item in items]
-
-    batcher = Batcher(work, target_size=4)
-    with pytest.raises(ValueError):
-        batcher([None])
-    jobs = [list(range(k, k + k % 6)) for k in range(400)]
-    with ThreadPoolExecutor(12) as pool:
-        assert list(pool.map(batcher, jobs)) == [[item * 2 for item in job] for job in jobs]
 
 
 @both_clients
@@ -173,45 +126,3 @@ def test_no_server_is_one_sentence(ask, kind):
             ours.decide_many([ask()])
     with pytest.raises(InputError, match="HOST:PORT"):
         kind("http://127.0.0.1")
-
-
-def test_overload_is_refused_at_once(rule, slow, ask):
-    with running(max_calls=4) as server, grpc.insecure_channel(server.address) as channel:
-        calls = [unary(channel).future(request(ask())) for _ in range(10)]
-        eventually(lambda: sum(call.done() for call in calls) == 6)  # while the model is still held
-        slow.go.set()
-        codes = [call.code() for call in calls]
-    assert (codes.count(StatusCode.OK), codes.count(StatusCode.RESOURCE_EXHAUSTED)) == (4, 6)
-
-
-def test_a_stream_answers_in_order_and_streams_are_limited(channel, server, client, ask, monkeypatch):
-    monkeypatch.setattr("barsmith_server.services.decisions.MAX_STREAMS", 1)
-    questions, batches = [ask(at) for at in range(1500, 1505)], SimpleQueue()
-    for question in questions:
-        batches.put(pack(iter([question])))
-    stream = method(channel.stream_stream, "DecideStream")
-    first = stream(iter(batches.get, None))
-    assert [next(first).replies[0].orders for _ in questions] == [
-        one.reply.orders for one in client.decide_many(questions)
-    ]
-    assert stream(iter([])).code() == StatusCode.RESOURCE_EXHAUSTED
-    with Waiting(server.address) as ours:  # it makes do with plain calls
-        assert ours.decide_many(questions)
-    batches.put(None)
-    assert first.code() == StatusCode.OK
-
-
-def test_shutdown_answers_calls_under_way_and_waits_for_no_idle_stream(rule, slow, ask):
-    with running(grace=60) as server, Waiting(server.address) as idle, ThreadPoolExecutor() as pool:
-        slow.go.set()
-        idle.decide_many([ask()])
-        slow.go.clear(), slow.entered.clear()
-        with grpc.insecure_channel(server.address) as channel:
-            call = unary(channel).future(request(ask()))
-            assert slow.entered.wait(30)
-            stopping = pool.submit(server.stop)
-            time.sleep(0.2)
-            assert not stopping.done()
-            slow.go.set()
-            assert call.result().orders
-            stopping.result(timeout=20)

@@ -16,7 +16,7 @@ from barsmith.core.errors import InputError
 from barsmith.runtime.question import MAX_QUESTIONS, MESSAGE_BYTES, pack
 from barsmith.signature import Inputs, flat_account
 from barsmith_proto import v1
-from tests.server.conftest import LIMITS, request, unary
+from tests.serving import LIMITS, request, unary
 
 PROPERTY = settings(
     max_examples=150, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)

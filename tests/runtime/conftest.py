@@ -1,0 +1,1 @@
+from tests.serving import ask, channel, client, server  # noqa: F401
