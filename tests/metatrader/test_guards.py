@@ -1,5 +1,7 @@
 """The daily loss, the installed guards and the brake hold when they are needed."""
 
+import errno
+import os
 import shutil
 
 import pytest
@@ -9,6 +11,7 @@ from barsmith.registry.halts import set_halt
 from barsmith.registry.manifest import Provenance
 from barsmith.runtime.halt import Halt
 from barsmith_server import running
+from tests.metatrader.standin.program import Program
 from tests.metatrader.steady import LOTS, _steady, held, next_bar, rule  # noqa: F401
 
 
@@ -141,3 +144,37 @@ def test_a_halt_closes_positions_with_no_equity_left(equity, server, broker, sta
     broker.account.equity = equity
     broker.wait(robot, 65)
     assert held(broker) == 0
+
+
+@pytest.fixture
+def fill_disk(monkeypatch):
+    def no_space(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    def fill():
+        monkeypatch.setattr(os, "fsync", no_space)
+        monkeypatch.setattr(Program, "FileWriteStruct", lambda *_: 0)
+
+    return fill
+
+
+@pytest.mark.parametrize("cause", ["halt", "daily loss"])
+def test_positions_close_on_a_full_disk(cause, fill_disk, server, broker, start):
+    robot = start(broker, port=server.port)
+    broker.open_bar(robot)
+    assert held(broker) == LOTS
+    if cause == "halt":
+        set_halt("rule", Halt.FLATTEN)
+    else:
+        broker.quote(broker.bid - 0.011, 12)
+    fill_disk()
+    broker.wait(robot, 65)
+    assert held(broker) == 0
+
+
+def test_nothing_opens_on_a_full_disk(fill_disk, broker, start):
+    robot = start(broker)
+    fill_disk()
+    broker.open_bar(robot)
+    broker.wait(robot, 5)
+    assert (held(broker), "cannot write" in robot.said) == (0, True)

@@ -139,7 +139,10 @@ class Orders:
             request["position"] = closing.ticket
             if not self.terminal.hedging() and lots < held - 1e-8:  # netting: each order sets the levels
                 request |= {"tp": closing.tp, "sl": closing.sl}
-        self._await(side, held + direction * lots)
+        if not self._await(side, held + direction * lots) and closing is None:
+            self.state.awaited = None
+            self.log(f"Nothing opens, because the bridge cannot write {self.state.path}.")
+            return OrderResult.REFUSED
 
         what = f"{'Close' if closing else 'Open'} {lots:g} {'long' if side == BUY else 'short'}"
         outcome, code, filled = self._send(request, what)
@@ -161,9 +164,9 @@ class Orders:
             self.state.goals[side].to_open = refused
         buy.lots, sell.lots = (round(lots, 8) for lots in net_lots(buy.lots, sell.lots))
 
-    def _await(self, side: int, lots: float, seconds: int = SETTLE_SECONDS) -> None:
+    def _await(self, side: int, lots: float, seconds: int = SETTLE_SECONDS) -> bool:
         self.state.awaited = PendingFill(side=side, lots=lots, until=self.now() + seconds)
-        self.state.save()
+        return self.state.save()
 
     def _send(self, request: dict[str, Any], what: str) -> tuple[OrderResult, int, float]:
         """The outcome, the broker's code, and the lots that it confirmed."""

@@ -44,9 +44,14 @@ class State(BaseModel):
     path: Path | None = Field(default=None, exclude=True)
     """None in a dry run, which saves nothing."""
 
-    def save(self) -> None:
-        if self.path:
-            write_atomically(self.path, self.model_dump_json())
+    def save(self) -> bool:
+        """False if it failed. It does not raise, since positions must close even on a full disk."""
+        try:
+            if self.path:
+                write_atomically(self.path, self.model_dump_json())
+        except OSError:
+            return False
+        return True
 
 
 @contextmanager
