@@ -447,3 +447,13 @@ def test_the_bridge_stops_if_the_account_changes(broker, launch):
     with pytest.raises(BarsmithError, match="another account"):
         broker.open_bar(robot)
     assert not broker.requests
+
+
+def test_a_tick_with_no_ask_is_waited_out(broker, start):
+    robot = start(broker)
+    broker.open_bar()
+    broker.ask = 0.0
+    robot.tick()
+    broker.quote(broker.bid, 12)
+    broker.wait(robot, 5)
+    assert held(broker) == LOTS

@@ -191,6 +191,8 @@ class Bridge:
     def _set_goals(self, decision: Decision) -> None:
         terminal, magic = self.terminal, self.strategy.magic
         tick, info, time_fault = terminal.tick(), terminal.specification(), self._time_fault()
+        if min(tick.bid, tick.ask) <= 0:
+            raise TerminalError("Waiting for a quote.")
         point, _, min_lot, max_lot, lot_step, stops_level = terminal.limits(self.strategy.guards.max_lots)
         step = max(info.trade_tick_size, point)  # levels must be whole ticks
         limits = (step, min_lot, max_lot, lot_step, stops_level * (point / step))
@@ -237,7 +239,8 @@ class Bridge:
 
     def _spread_allows(self) -> bool:
         tick = self.terminal.tick()
-        return tick.bid > 0 and spread_allows(tick.ask - tick.bid, self._max_spread, self.card.symbol.point)
+        quoted = min(tick.bid, tick.ask) > 0
+        return quoted and spread_allows(tick.ask - tick.bid, self._max_spread, self.card.symbol.point)
 
     def _apply_halt(self, halt: Halt) -> None:
         if halt == Halt.FLATTEN:
