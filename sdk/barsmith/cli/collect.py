@@ -1,17 +1,16 @@
-from pathlib import Path
 from typing import Any
 
 import click
+from pydantic_core import PydanticUndefined
 
+import barsmith
 from barsmith.cli.datasets import out_option, report_dataset
 from barsmith.cli.market_options import market_options
 from barsmith.cli.output import json_option
-from barsmith.cli.recipe_options import parse_pairs, plugin_option
+from barsmith.cli.recipe_options import settings_options
 from barsmith.cli.wildcards import expanded
 from barsmith.core.errors import InputError
-from barsmith.core.text_files import read_toml
 from barsmith.learn.catalog import catalog
-from barsmith.learn.recipe import nested
 from barsmith.sim.settings import SourceConfig
 
 SHORTCUTS = {"model": "--model", "histories": "--history", "episodes": "--episodes"}
@@ -21,13 +20,10 @@ class CollectCommand(click.Command):
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for name, part in catalog().parts("source").items():
             config = part.config or SourceConfig
+            defaults = {key: field.default for key, field in config.model_fields.items() if key != "sizing"}
             settings = [
-                (
-                    key if field.is_required() or field.default is None else f"{key}={field.default}",
-                    config.help_for(key),
-                )
-                for key, field in config.model_fields.items()
-                if key != "sizing"
+                (key if default in (None, PydanticUndefined) else f"{key}={default}", config.help_for(key))
+                for key, default in defaults.items()
             ]
             with formatter.section(f"{name}: {part.help} Its settings"):
                 formatter.write_dl(settings)
@@ -48,24 +44,20 @@ class CollectCommand(click.Command):
 @click.option("--episodes", metavar="N", help="Default: enough to trade every bar ten times.")
 @market_options()
 @click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same dataset.")
-@click.option("--config", type=click.Path(path_type=Path), metavar="FILE.toml", help="Settings from a file.")
-@click.option(
-    "--set", "pairs", multiple=True, metavar="KEY=VALUE", help="A setting of the source, or sizing.KEY."
-)
-@plugin_option
+@settings_options
 @json_option
-def command(config: Path | None, pairs: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
-    """Let SOURCE trade the bars, and write a dataset for `barsmith train --dataset`."""
-    from barsmith.workflows.collect import collect
+def command(settings: dict[str, Any], as_json: bool, **arguments: Any) -> None:
+    """Let SOURCE trade the bars, and write a dataset for `barsmith train --dataset`.
 
-    named = {key: value for key in SHORTCUTS if (value := arguments.pop(key))}
-    settings = nested(read_toml(config) if config else {}, parse_pairs(pairs), named)
+    --set takes the source's settings, and sizing.KEY.
+    """
+    settings |= {key: value for key in SHORTCUTS if (value := arguments.pop(key))}
     _check_shortcuts(arguments["source"], settings)
-    report_dataset(collect(settings=settings, **arguments), arguments["out"], as_json)
+    report_dataset(barsmith.collect(settings=settings, **arguments), arguments["out"], as_json)
 
 
 def _check_shortcuts(source: str, settings: dict[str, Any]) -> None:
-    """In the words of the options, which are not the settings' names."""
+    """So that an error names the option, not its setting."""
     fields = (catalog().get("source", source).config or SourceConfig).model_fields
     for key, option in SHORTCUTS.items():
         if key in settings and key not in fields:

@@ -1,6 +1,7 @@
 """A config's settings as options of their own, with its help and its checks."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
 from typing import Any
 
 import click
@@ -9,18 +10,18 @@ from pydantic import ValidationError
 from barsmith.core.config import Config, reason_for
 from barsmith.core.errors import InputError
 
-Command = Callable[..., Any]
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 FLAGS = {"start": "--from", "end": "--to"}
 
 
 def config_options(
     config: type[Config], names: Iterable[str] = (), metavars: Mapping[str, str] = {}
-) -> Callable[[Command], Command]:
-    """For the named settings, or all. `metavars` lists, for each, the settings that show it."""
+) -> Decorator:
+    """For the named settings, or all. `metavars` maps a metavar to the names of its settings."""
     shown = {name: metavar for metavar, held in metavars.items() for name in held.split()}
 
     def checked(ctx: click.Context, option: click.Parameter, value: str | None) -> str | None:
-        """At once, and under the name that the user typed."""
+        """Check the value now, so that an error names the option that the user typed."""
         try:
             if value is not None:
                 config.model_validate({option.name: value})
@@ -32,16 +33,15 @@ def config_options(
                     ) from None
         return value
 
-    def decorate(command: Command) -> Command:
-        for name in reversed([*names] or [*config.model_fields]):
-            default = config.model_fields[name].default
-            command = click.option(
-                FLAGS.get(name, f"--{name.replace('_', '-')}"),
-                name,
-                metavar=shown.get(name, "N"),
-                callback=checked,
-                help=config.help_for(name) + ("" if default is None else f" Default: {default}."),
-            )(command)
-        return command
+    def option(name: str) -> Decorator:
+        default = config.model_fields[name].default
+        text = config.help_for(name) + ("" if default is None else f" Default: {default}.")
+        flag = FLAGS.get(name, f"--{name.replace('_', '-')}")
+        return click.option(flag, name, metavar=shown.get(name, "N"), callback=checked, help=text)
 
-    return decorate
+    return stacked(*map(option, [*names] or config.model_fields))
+
+
+def stacked(*decorators: Decorator) -> Decorator:
+    """The same as these decorators written one above another."""
+    return lambda command: reduce(lambda inner, decorator: decorator(inner), reversed(decorators), command)

@@ -45,22 +45,15 @@ def report_dataset(dataset: "Dataset", file: str, as_json: bool) -> None:
 
     path = Path(file).expanduser()
     found: dict[str, Any] = dataset.summary() | {"path": str(path), "bytes": path.stat().st_size}
+    positions, returns = found["position_percent"], found["episode_return_percent"]
     rows = [
         ("Dataset", f"{path}, {found['bytes'] / 1e6:.1f} MB"),
         ("Bars", "{symbol} {timeframe}, {first_time} to {last_time} UTC".format(**found)),
         ("Transitions", f"{found['transitions']:,} in {counted(found['episodes'], 'episode')}"),
-        (
-            "Position",
-            "{long:.0f}% long, {short:.0f}% short, {flat:.0f}% flat".format(**found["position_percent"]),
-        ),
-        (
-            "Episode return",
-            "worst {worst:+.1f}%, median {median:+.1f}%, best {best:+.1f}%".format(
-                **found["episode_return_percent"]
-            ),
-        ),
+        ("Position", "{long:.0f}% long, {short:.0f}% short, {flat:.0f}% flat".format(**positions)),
+        ("Episode return", "worst {worst:+.1f}%, median {median:+.1f}%, best {best:+.1f}%".format(**returns)),
     ]
     for origin in dataset.header.origins:
-        rows += [("BarSource", f"{origin.source}, {counted(origin.episodes, 'episode')}; {origin.costs}")]
+        rows += [("Source", f"{origin.source}, {counted(origin.episodes, 'episode')}; {origin.costs}")]
         rows += [("", note) for note in origin.notes]
     report(found, table(rows), as_json)

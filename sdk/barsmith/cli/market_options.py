@@ -1,11 +1,8 @@
 """The MARKET options that commands share. They arrive as the keywords of `open_market`."""
 
-from collections.abc import Callable
-from typing import Any
-
 import click
 
-from barsmith.cli.config_options import config_options
+from barsmith.cli.config_options import Decorator, config_options, stacked
 from barsmith.market.terms import Terms
 from barsmith.readers.options import ReadOptions
 
@@ -26,13 +23,9 @@ METAVARS = {
 reading_options = config_options(ReadOptions, metavars=METAVARS)
 
 
-def market_options(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def market_options(*names: str) -> Decorator:
     """`--bars`, the options for reading them, and the named `Terms` (all of them by default)."""
-
-    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
-        command = config_options(Terms, names, METAVARS)(reading_options(command))
-        return click.option(
-            "--bars", required=True, multiple=True, metavar="FILE", help="A bar file; repeat for several."
-        )(command)
-
-    return decorate
+    bars = click.option(
+        "--bars", required=True, multiple=True, metavar="FILE", help="A bar file; repeat for several."
+    )
+    return stacked(bars, config_options(Terms, names, METAVARS), reading_options)

@@ -7,11 +7,16 @@ from typing import Any
 
 import click
 
+INTERRUPTED = 130  # the exit status after Ctrl-C
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on stdout.")
 
 
 def report(result: Mapping[str, Any], text: str, as_json: bool) -> None:
     click.echo(json.dumps(_finite(result), allow_nan=False, default=str) if as_json else text)
+
+
+def report_file(version: Any, path: object, text: str, as_json: bool) -> None:
+    report({"name": version.name, "version": version.number, "path": str(path)}, text, as_json)
 
 
 def report_version(version: Any, as_json: bool, with_notes: bool = False) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from barsmith.cli.config_options import config_options
+from barsmith.cli.config_options import config_options, stacked
 from barsmith.core.config import Config
 from barsmith.core.errors import InputError
 from barsmith.core.text_files import read_toml
@@ -32,30 +32,25 @@ plugin_option = click.option(
 device_option = click.option(
     "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True
 )
-OPTIONS = [
-    config_options(RecipeOptions, [*PART_KINDS, "seed", "steps"], {"NAME": " ".join(PART_KINDS)}),
-    device_option,
-    click.option(
-        "--config", type=click.Path(path_type=Path), metavar="FILE.toml", help="Settings from a file."
-    ),
-    click.option(
-        "--set", "pairs", multiple=True, metavar="KEY=VALUE", help="One setting; wins over --config."
-    ),
-    plugin_option,
-]
 
 
-def recipe_options(command: Callable[..., Any]) -> Callable[..., Any]:
+def settings_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """`--config` and `--set` reach the command merged, as `settings`."""
 
+    @click.option(
+        "--config", type=click.Path(path_type=Path), metavar="FILE.toml", help="A file of settings."
+    )
+    @click.option("--set", "pairs", multiple=True, metavar="KEY=VALUE", help="A setting; wins over --config.")
+    @plugin_option
     @wraps(command)
     def with_settings(config: Path | None, pairs: tuple[str, ...], **others: Any) -> Any:
         return command(settings=nested(read_toml(config) if config else {}, parse_pairs(pairs)), **others)
 
-    decorated: Callable[..., Any] = with_settings
-    for option in reversed(OPTIONS):
-        decorated = option(decorated)
-    return decorated
+    return with_settings
+
+
+part_options = config_options(RecipeOptions, [*PART_KINDS, "seed", "steps"], {"NAME": " ".join(PART_KINDS)})
+recipe_options = stacked(part_options, device_option, settings_options)
 
 
 def parse_pairs(pairs: tuple[str, ...]) -> dict[str, str]:
@@ -81,7 +76,5 @@ def describe_config(config: Config, prefix: str = "") -> Iterator[tuple[str, str
             yield from describe_config(value, f"{prefix}{name}.")
         else:
             typed = ",".join(map(str, value)) if isinstance(value, tuple) else "" if value is None else value
-            yield (
-                f"{prefix}{name}={str(typed).lower() if isinstance(typed, bool) else typed}",
-                config.help_for(name),
-            )
+            typed = str(typed).lower() if isinstance(typed, bool) else typed
+            yield f"{prefix}{name}={typed}", config.help_for(name)

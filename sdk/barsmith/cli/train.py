@@ -3,13 +3,12 @@ from typing import Any
 
 import click
 
+import barsmith
 from barsmith.cli.market_options import market_options
-from barsmith.cli.output import json_option, note, report_version
+from barsmith.cli.output import INTERRUPTED, json_option, note, report_version
 from barsmith.cli.recipe_options import describe_settings, recipe_options
 from barsmith.learn.catalog import catalog
 from barsmith.learn.recipe import PART_KINDS, Recipe
-
-INTERRUPTED = 130
 
 
 class TrainCommand(click.Command):
@@ -48,10 +47,8 @@ class TrainCommand(click.Command):
 @json_option
 def command(as_json: bool, **arguments: Any) -> None:
     """Train ALGORITHM, export it and register the next version. Ctrl-C saves the run."""
-    from barsmith.workflows.train import train
-
     try:
-        version = train(**arguments).version
+        version = barsmith.train(**arguments).version
     except KeyboardInterrupt as stop:
         note(f"{stop.args[0] if stop.args else 'Stopped.'} Run the same command with --resume to continue.")
         sys.exit(INTERRUPTED)

@@ -145,9 +145,8 @@ def _variant(model: Model, market: Market, file_hash: str, deals: str) -> str:
     for earlier in evaluations_in(file_hash):
         if earlier.deals == deals:
             return earlier.variant
-    terms, usual = (
-        each.model_dump(exclude={"symbol", "start", "end", *COSTS}) for each in (market.terms, Terms())
-    )
+    others = {"symbol", "start", "end", *COSTS}
+    terms, usual = market.terms.model_dump(exclude=others), Terms().model_dump(exclude=others)
     symbol, own = (each.model_dump(exclude=SYMBOL_COSTS) for each in (market.symbol, model.card.symbol))
     return "" if (terms, symbol) == (usual, own) else f" {sha256(repr((terms, symbol)).encode())[:16]}"
 

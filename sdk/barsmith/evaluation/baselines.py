@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from barsmith.account.simulator import Simulator
+from barsmith.core.arrays import Array
 from barsmith.evaluation.random_traders import RandomTraders, RiskOrders, retimed
 from barsmith.evaluation.trading import Record, returns_of
 from barsmith.market.market import Market
@@ -15,7 +15,6 @@ from barsmith.registry.deflated_sharpe import sharpe
 from barsmith.runtime.card import Card
 from barsmith.signature import OPEN, ORDER_COLUMNS, TARGET_LOTS, TICK_VALUE
 
-Array = NDArray[np.float64]
 RANDOM_TRADERS = 200
 ORDERS_AT_ONCE = 2**18
 CURVE_POINTS = 500

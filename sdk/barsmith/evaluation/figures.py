@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from barsmith.core.arrays import Array
 from barsmith.evaluation.statistics import sharpe_interval
 from barsmith.evaluation.trading import Record
 from barsmith.market.timeframes import DAY, WEEK
 from barsmith.registry.deflated_sharpe import sharpe
 
-Array = NDArray[np.float64]
 Figures = dict[str, Any]
 """Finite numbers, or None where a figure is undefined, such as a profit factor with no loss."""
 

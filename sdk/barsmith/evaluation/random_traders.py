@@ -9,12 +9,12 @@ from numba import njit
 from numpy.typing import NDArray
 
 from barsmith.account import feed
+from barsmith.core.arrays import Array
 from barsmith.evaluation.trading import Record
 from barsmith.market.market import Market
 from barsmith.runtime.card import Card
 from barsmith.signature import TARGET_LOTS
 
-Array = NDArray[np.float64]
 Sources = NDArray[np.int64]
 
 

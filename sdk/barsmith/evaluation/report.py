@@ -89,10 +89,8 @@ def _prices(record: Record) -> dict[str, Any]:
     """Whole numbers of points, as differences, which pack to a few bytes a bar."""
     market, point = record.market, record.market.symbol.point
     first = max(market.first, len(market.bars) - MOST_BARS)
-    times, points = (
-        market.bars.times[first:],
-        (market.bars.values[first:, PRICES] / point).round().astype(np.int64),
-    )
+    times = market.bars.times[first:]
+    points = (market.bars.values[first:, PRICES] / point).round().astype(np.int64)
     deals = record.deals[record.deals["time"] >= np.datetime64(int(times[0]), "s")][-MOST_DEALS:]
     bar = times.searchsorted(deals["time"].to_numpy("datetime64[s]").astype(np.int64))
     return {

@@ -3,14 +3,13 @@
 from itertools import combinations
 
 import numpy as np
-from numpy.typing import NDArray
 
+from barsmith.core.arrays import Array
 from barsmith.registry.deflated_sharpe import (
     CONFIDENCE,
     sharpe_of_means,
 )
 
-Array = NDArray[np.float64]
 RESAMPLES = 1000
 
 
@@ -41,10 +40,7 @@ def overfitting_probability(returns: Array, blocks: int = 16) -> float:
     halves = np.array(list(combinations(range(blocks), blocks // 2)))
     chosen = np.zeros((len(halves), blocks))
     np.put_along_axis(chosen, halves, 2 / blocks, axis=1)
-    inside, outside = (
-        sharpe_of_means(*(chosen @ moments)),
-        sharpe_of_means(*((2 / blocks - chosen) @ moments)),
-    )
+    inside, outside = (sharpe_of_means(*(half @ moments)) for half in (chosen, 2 / blocks - chosen))
     winner = np.take_along_axis(outside, inside.argmax(1)[:, None], axis=1)
     lead = np.sign(winner - outside).sum(1)
     return float(np.mean((1 - np.sign(lead)) / 2))

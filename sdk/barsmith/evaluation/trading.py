@@ -6,15 +6,14 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from barsmith.account import feed
 from barsmith.account.simulator import Simulator
+from barsmith.core.arrays import Array
 from barsmith.market.market import Market
 from barsmith.registry.model import Model
 from barsmith.signature import ACCOUNT_COLUMNS, ORDER_COLUMNS, Outputs
 
-Array = NDArray[np.float64]
 Decide = Callable[[int, Array, Array], Outputs]
 """Takes a bar's number, and the accounts and limits for that bar and the next ones. It may answer fewer."""
 REACH = 24  # bars that a call decides, for each bar that a recent call got right

@@ -24,7 +24,8 @@ COMMANDS = {
 @hookimpl
 def register_commands(register: Register) -> None:
     for name, summary in COMMANDS.items():
-        register(name, f"barsmith.cli.{name}:command", help=summary)
+        judges = name in ("backtest", "walkforward", "retrain", "tune")
+        register(name, f"barsmith.cli.{f'evaluation:{name}' if judges else f'{name}:command'}", help=summary)
 
 
 @hookimpl

@@ -5,11 +5,9 @@ from statistics import NormalDist
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from barsmith.core.arrays import Array
 from barsmith.core.config import Config
-
-Array = NDArray[np.float64]
 
 CONFIDENCE = 0.95
 """One-sided, so the interval that agrees with it holds 90%."""

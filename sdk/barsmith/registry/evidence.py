@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from barsmith.core.arrays import Array
 from barsmith.registry.deflated_sharpe import Evidence, Moments
 from barsmith.registry.evaluations import EvaluationRecord
 
-Array = NDArray[np.float64]
 BARS, SUM, SQUARES, CUBES, FOURTHS, GROWTH, NO_SKILL = range(7)
 """What is summed over a stretch's returns. `GROWTH` is their logarithms, `NO_SKILL` the ratio to beat."""
 USUAL_DEVIATION = 1e-3  # of a bar's return, where no evaluation has kept any

@@ -17,6 +17,7 @@ from barsmith.core.stored import Stored
 from barsmith.market.market import Market
 from barsmith.market.symbols import same_symbol
 from barsmith.market.timeframes import WEEK
+from barsmith.signature import OPEN
 
 SAME_PRICES = 0.01  # two brokers' feeds are far closer than this
 
@@ -36,7 +37,7 @@ class Trial(Stored):
     def of(cls, strategy: str, market: Market) -> Self:
         start, end = market.period
         weeks = np.arange(start // WEEK + 1, int(market.bars.utc[-1]) // WEEK + 1)
-        opens = market.bars.values[market.bars.utc.searchsorted(weeks * WEEK), 0]
+        opens = market.bars.values[market.bars.utc.searchsorted(weeks * WEEK), OPEN]
         return cls(
             strategy=strategy,
             symbol=market.symbol.name,

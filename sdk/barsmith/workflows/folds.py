@@ -1,13 +1,15 @@
 """How a range is cut into bars to train on and the bars that follow them."""
 
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from pydantic import Field
 
 from barsmith.core.config import Config
 from barsmith.core.errors import InputError
-from barsmith.market.market import Market
+
+if TYPE_CHECKING:  # a command's help starts without numpy
+    from barsmith.market.market import Market
 
 FEWEST_TEST_BARS = 20
 
@@ -31,10 +33,10 @@ class FoldPlan(Config):
     purge: int = Field(default=24, ge=0)
     """Bars left out between a model's training and its test."""
 
-    def sized_for(self, market: Market) -> Self:
+    def sized_for(self, market: "Market") -> Self:
         return self.model_copy(update={"train_bars": self.train_bars or len(market) // 2})
 
-    def cut(self, market: Market) -> list[Fold]:
+    def cut(self, market: "Market") -> list[Fold]:
         assert self.train_bars
         first = market.first + self.train_bars + self.purge
         tested = len(market.bars) - first
@@ -46,11 +48,11 @@ class FoldPlan(Config):
         edges = [first + tested * fold // self.folds for fold in range(self.folds + 1)]
         return [self.fold(market, *test) for test in pairwise(edges)]
 
-    def final(self, market: Market) -> Fold:
+    def final(self, market: "Market") -> Fold:
         """The fold of the final model, which has no test bars."""
         return self.fold(market, len(market.bars), len(market.bars))
 
-    def fold(self, market: Market, test_first: int, test_stop: int) -> Fold:
+    def fold(self, market: "Market", test_first: int, test_stop: int) -> Fold:
         assert self.train_bars
         stop = test_first - self.purge
         return Fold(market.first if self.anchored else stop - self.train_bars, stop, test_first, test_stop)

@@ -102,14 +102,8 @@ class Job:
 
     @cached_property
     def path(self) -> Path:
-        market, versions = (
-            self.market,
-            sorted(
-                plugin.version
-                for plugin in catalog().plugins.values()
-                if not Path(plugin.version).is_absolute()
-            ),
-        )
+        market, plugins = self.market, catalog().plugins.values()
+        versions = sorted(plugin.version for plugin in plugins if not Path(plugin.version).is_absolute())
         facts = identity(self.method.resolve(), market), market.first, self.device, self.also_seen, versions
         return home() / "studies" / f"{self.method.digest(*facts)[:32]}.zip"
 

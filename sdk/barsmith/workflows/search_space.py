@@ -6,6 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import Field
+
+from barsmith.core.config import Config
 from barsmith.core.errors import InputError
 
 USUAL = {
@@ -72,3 +75,10 @@ def _dimension(key: str, values: Any, default: Any) -> Choices | Range:
             f"The search for '{key}' must be LOW:HIGH, LOW:HIGH:log with LOW above 0, or choices: A,B,C."
         )
     return Range(low, high, log)
+
+
+class Search(Config):
+    trials: int = Field(default=16, ge=2, le=10_000)
+    """Settings to try."""
+    holdout: float = Field(default=0.2, ge=0.05, le=0.5)
+    """The share of the range, at its end, that the search never sees."""

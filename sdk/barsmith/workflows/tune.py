@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
 
-from barsmith.core.config import Config
 from barsmith.core.errors import BarsmithError, InputError, TrainingError
 from barsmith.evaluation.backtest import Backtest, assess
 from barsmith.evaluation.statistics import overfitting_probability
@@ -24,19 +22,12 @@ from barsmith.registry.versions import Registry
 from barsmith.runtime.card import Period
 from barsmith.workflows.folds import FEWEST_TEST_BARS, Fold, FoldPlan
 from barsmith.workflows.jobs import JobRunner, PortableRecipe, Trained, job_runner
-from barsmith.workflows.search_space import USUAL, Choices, Range, parse_space
+from barsmith.workflows.search_space import USUAL, Choices, Range, Search, parse_space
 from barsmith.workflows.walkforward import joined, strategy_of
 from barsmith.workflows.workers import Workers
 
 ROUND = 8
 """Trials that are drawn together. It is fixed, so that the number of workers cannot change a search."""
-
-
-class Search(Config):
-    trials: int = Field(default=16, ge=2, le=10_000)
-    """Settings to try."""
-    holdout: float = Field(default=0.2, ge=0.05, le=0.5)
-    """The share of the range, at its end, that the search never sees."""
 
 
 @dataclass(frozen=True)

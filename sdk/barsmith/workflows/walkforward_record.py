@@ -23,9 +23,11 @@ from barsmith.market.timeframes import DAY
 from barsmith.registry.evaluations import evaluations_of, walkforward_of
 from barsmith.registry.trials import SAME_PRICES
 from barsmith.registry.versions import Registry, Version
+from barsmith.signature import CLOSE, OPEN, PRICES
 from barsmith.workflows.folds import Fold, FoldPlan
 
 FACTS_FILE = "walkforward.json"
+ARRAYS = ("values", "times", "spread", "decisions")
 LONGEST_HOLIDAY, WIDEST_GAP = 5 * DAY, 0.1
 LATEST_BARS = 9
 
@@ -84,15 +86,9 @@ class WalkForwardRecord:
             doubts=market.doubts,
             slips=bars.clock.slips,
         )
-        arrays = {
-            "values": bars.values,
-            "times": bars.times,
-            "spread": bars.spread,
-            "decisions": self.decisions,
-        }
         archive.writestr(FACTS_FILE, self.facts.model_dump_json())
         archive.writestr("market.json", stored.model_dump_json())
-        for name, array in arrays.items():
+        for name, array in zip(ARRAYS, (bars.values, bars.times, bars.spread, self.decisions), strict=True):
             with archive.open(f"{name}.npy", "w") as file:
                 np.save(file, array, allow_pickle=False)
 
@@ -100,9 +96,7 @@ class WalkForwardRecord:
     def read(cls, archive: zipfile.ZipFile) -> "WalkForwardRecord":
         facts = WalkForwardFacts.read(text_in(archive, FACTS_FILE), str(archive.filename))
         stored = StoredMarket.read(text_in(archive, "market.json"), str(archive.filename))
-        values, times, spread, decisions = (
-            np.load(archive.open(f"{array}.npy")) for array in ("values", "times", "spread", "decisions")
-        )
+        values, times, spread, decisions = (np.load(archive.open(f"{name}.npy")) for name in ARRAYS)
         zone = replace(clock(stored.clock), slips=stored.slips)
         bars = Bars(values, times, spread, zone, stored.timeframe, stored.source)
         market = Market(bars, stored.first, stored.symbol, stored.terms, doubts=stored.doubts)
@@ -159,10 +153,13 @@ class WalkForwardRecord:
                 "a record may not skip bars."
             )
         _, ours, theirs = np.intersect1d(old.utc, new.utc, return_indices=True)
-        factor = _adjustment(old.values[ours[-LATEST_BARS:], :4], new.values[theirs[-LATEST_BARS:], :4])
+        factor = _adjustment(
+            old.values[ours[-LATEST_BARS:], PRICES], new.values[theirs[-LATEST_BARS:], PRICES]
+        )
         values = new.values * [factor, factor, factor, factor, 1]
-        apart = np.median(np.abs(values[theirs, 0] / old.values[ours, 0] - 1)) if len(ours) else 0
-        if apart > SAME_PRICES or (start == 0 and abs(values[0, 0] / old.values[-1, 3] - 1) > WIDEST_GAP):
+        apart = np.median(np.abs(values[theirs, OPEN] / old.values[ours, OPEN] - 1)) if len(ours) else 0
+        gap = abs(values[0, OPEN] / old.values[-1, CLOSE] - 1) if start == 0 else 0
+        if apart > SAME_PRICES or gap > WIDEST_GAP:
             raise InputError(f"The prices in {new.source} are not those that the walk-forward has traded.")
         later = (slip._replace(start=max(slip.start, int(old.times[-1]) + 1)) for slip in new.clock.slips)
         bars = replace(

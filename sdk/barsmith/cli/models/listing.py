@@ -8,6 +8,8 @@ from barsmith.core.errors import CorruptError
 from barsmith.registry.halts import halt_of
 from barsmith.registry.versions import Registry, Version
 
+COLUMNS = ("algorithm", "symbol", "timeframe", "created")
+
 
 @click.command("list")
 @click.argument("name", required=False)
@@ -18,13 +20,12 @@ def list_models(name: str | None, as_json: bool) -> None:
     names = [name.partition("@")[0]] if name else registry.names()
     versions = [version for each in names for version in registry.versions(each)]
     rows = [_summary(registry, version) for version in versions]
-    columns = ("algorithm", "symbol", "timeframe", "created")
     lines = [
-        [f"{row['name']}@{row['version']}", *(row[key] for key in columns), ", ".join(row["aliases"])]
+        [f"{row['name']}@{row['version']}", *(row[key] for key in COLUMNS), ", ".join(row["aliases"])]
         for row in rows
     ]
     text = (
-        table([["model", *columns, "aliases"], *lines])
+        table([["model", *COLUMNS, "aliases"], *lines])
         if rows
         else "No models yet; `barsmith train` makes one."
     )
@@ -56,24 +57,18 @@ def show(model: str, as_json: bool) -> None:
         for move in moves
         if move["version"] == version.number
     ]
+    forced = [move for move in promotions if move.get("forced")]
     rows = [
         ("model", f"{version} ({card.algorithm})"),
         ("aliases", ", ".join(summary["aliases"]) or "none"),
         *(("halt", text) for text in [reminder(version.name)] if text),
-        (
-            "needs",
-            f"{card.window} closed {card.timeframe} bars of {card.symbol.name}, on the clock {card.clock}",
-        ),
+        ("needs", f"{card.window} closed {card.timeframe} bars of {card.symbol.name}, on the clock {on}"),
         ("bars seen", "not declared" if card.seen is None else "; ".join(seen) or "none"),
         ("created", summary["created"]),
         ("file", version.path),
         *(("verdict", "{verdict}, by {method} on {period}. {reason}".format_map(each)) for each in verdicts),
         ("promotion", f"needs --force, because {refusal}" if refusal else "allowed"),
-        *(
-            ("forced", f"to {move['alias']} at {move['time'][:19]}Z")
-            for move in promotions
-            if move.get("forced")
-        ),
+        *(("forced", f"to {move['alias']} at {move['time'][:19]}Z") for move in forced),
         *(("note", note) for note in manifest.provenance.notes),
     ]
     summary |= {"verdicts": verdicts, "promotions": promotions, "objection": refusal}
@@ -107,13 +102,8 @@ def _summary(registry: Registry, version: Version) -> dict[str, Any]:
     try:
         card, created = version.manifest.card, f"{version.manifest.created:%Y-%m-%dT%H:%M:%SZ}"
     except CorruptError:  # one damaged version must not hide the others
-        return row | {"algorithm": "damaged", "symbol": "", "timeframe": "", "created": ""}
-    return row | {
-        "algorithm": card.algorithm,
-        "symbol": card.symbol.name,
-        "timeframe": card.timeframe,
-        "created": created,
-    }
+        return row | dict.fromkeys(COLUMNS, "") | {"algorithm": "damaged"}
+    return row | dict(zip(COLUMNS, (card.algorithm, card.symbol.name, card.timeframe, created), strict=True))
 
 
 COMMANDS = [list_models, show, verify]

@@ -1,9 +1,28 @@
+"""Versions on their way into the registry, or out of it."""
+
 from pathlib import Path
+from typing import Any
 
 import click
 
-from barsmith.cli.output import json_option, report
+import barsmith
+from barsmith.cli.market_options import market_options
+from barsmith.cli.output import json_option, note, report_file, report_version
+from barsmith.cli.recipe_options import plugin_option
 from barsmith.registry.versions import Registry
+
+
+@click.command("import")
+@click.argument("network", metavar="FILE.onnx")
+@click.option("--adapter", required=True, metavar="FILE.py", help="Defines one subclass of barsmith.Adapter.")
+@click.option("--name", required=True, help="The model that gets a new version.")
+@click.option("--trained-until", metavar="DATE", help="The last day that it saw. `edge` needs it.")
+@market_options("symbol")
+@plugin_option
+@json_option
+def import_network(as_json: bool, plugins: tuple[str, ...], **arguments: Any) -> None:
+    """Register a network that was trained elsewhere. --bars gives its symbol, timeframe and clock."""
+    report_version(barsmith.import_model(**arguments).version, as_json, with_notes=True)
 
 
 @click.command()
@@ -17,11 +36,7 @@ def pack(model: str, out: Path | None, as_json: bool) -> None:
     version = Registry().resolve(model)
     out = out or Path(f"{version.name}-{version.number}.zip")
     packing.pack(version, out)
-    report(
-        {"name": version.name, "version": version.number, "path": str(out)},
-        f"Packed {version} in {out}.",
-        as_json,
-    )
+    report_file(version, out, f"Packed {version} in {out}.", as_json)
 
 
 @click.command()
@@ -33,8 +48,24 @@ def unpack(file: Path, name: str | None, as_json: bool) -> None:
     from barsmith.workflows import pack as packing
 
     version = packing.unpack(file, name)
-    result = {"name": version.name, "version": version.number, "path": str(version.path)}
-    report(result, f"Unpacked as {version}.", as_json)
+    report_file(version, version.path, f"Unpacked as {version}.", as_json)
 
 
-COMMANDS = [pack, unpack]
+@click.command()
+@click.argument("model")
+@click.option(
+    "--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The repository."
+)
+@click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu", show_default=True)
+@json_option
+def triton(model: str, out: Path, device: str, as_json: bool) -> None:
+    """Add a version to a Triton model repository."""
+    from barsmith.export.triton import export_repository
+
+    version = Registry().resolve(model)
+    folder = export_repository(version, out, gpu=device == "cuda")
+    note("Triton runs the bare file: no checks, clock conversion, rollover hold, halt or journal.")
+    report_file(version, folder, f"Wrote {version} to {folder}.", as_json)
+
+
+COMMANDS = [import_network, pack, unpack, triton]
