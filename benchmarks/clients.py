@@ -45,7 +45,8 @@ def grpcurl(home: Path, model: Model, address: str) -> tuple:
     words = ["grpcurl", "-plaintext", "-expand-headers", "-H", "authorization: Bearer ${BARSMITH_TOKEN}"]
     assert "barsmith.v1.Decisions" in output(*words, address, "list")
     assert "SERVING" in output(*words, address, "grpc.health.v1.Health/Check")
-    inputs = select(distinct_windows(model), 1, 1)
+    windows = distinct_windows(model)
+    inputs = select(windows, 1, 1, first=model.run(windows).orders.any(axis=1).argmax())  # one that trades
     request = MessageToJson(v1.DecideRequest(**one_question_each(model, inputs)[0]._asdict()))
     reply = json.loads(output(*words, "-d", "@", address, "barsmith.v1.Decisions/Decide", input=request))
     return np.frombuffer(base64.b64decode(reply["orders"])), model.run(inputs).orders[0]
@@ -65,6 +66,8 @@ def node(home: Path, model: Model, address: str) -> tuple:
         cwd=copy / "examples/node",
     )
     bars = simulated_bars(1000, seed=1)
+    while len(bars) > model.card.window and not model.predict(bars).orders.any():
+        bars = bars[:-1]  # back to a bar on which the model trades
     bars.to_csv(home / "bars.csv")
     reply = json.loads(output("node", copy / "examples/node/decide.js", MODEL, home / "bars.csv", address))
     return [*reply["buy"].values(), *reply["sell"].values()], model.predict(bars).orders[0]
