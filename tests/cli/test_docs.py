@@ -53,9 +53,10 @@ def test_the_readme_links_to_every_page():
 
 @every_page
 def test_benchmarks_and_their_options_exist(page):
-    harness = (ROOT / "benchmarks/harness.py").read_text("utf-8")
     for name, options in re.findall(r"python -m benchmarks\.([a-z_]+)([^`\n]*)", page.read_text("utf-8")):
-        source = (ROOT / f"benchmarks/{name}.py").read_text("utf-8") + harness
+        source = (ROOT / f"benchmarks/{name}.py").read_text("utf-8")
+        for imported in re.findall(r"^from benchmarks\.(\w+) import .*options", source, re.MULTILINE):
+            source += (ROOT / f"benchmarks/{imported}.py").read_text("utf-8")
         assert [each for each in re.findall(r"--[a-z-]+", options) if f'"{each}"' not in source] == [], name
 
 
