@@ -41,23 +41,15 @@ def command(
     with running(device=device) as server, server.client() as client:
         decision = client.predict(str(version), frame)
         note(f"\n3. Served it over gRPC on {server.address}, and asked about the last bar:")
-    note(
-        table(
-            ["", side, *(f"{key} {value:.5g}" for key, value in decision.summary()[side].items())]
-            for side in ("buy", "sell")
-        )
-    )
+    targets = {"buy": decision.buy._asdict(), "sell": decision.sell._asdict()}
+    note(table(["", side, *(f"{k} {v:.5g}" for k, v in target.items())] for side, target in targets.items()))
 
     note(f"\n4. Backtest on the bars from {split}, which it has never seen.")
     result = barsmith.backtest(model, frame, start=split)
     keys = ("trades", "net_profit", "profit_factor", "sharpe", "max_drawdown_percent")
     figures = {key: result.figures[key] for key in keys}
-    summary = {
-        "name": version.name,
-        "version": version.number,
-        "path": str(version.path),
-        "simulated": not bars,
-    }
+    saved = {"name": version.name, "version": version.number, "path": str(version.path)}
+    summary = saved | {"simulated": not bars}
     shown = [
         (key.replace("_", " "), "none" if value is None else f"{round(value, 2):,}")
         for key, value in figures.items()

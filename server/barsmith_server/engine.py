@@ -12,7 +12,7 @@ from barsmith.core.storage import home
 from barsmith.registry.halts import any_card, halt_behind, halt_of
 from barsmith.registry.versions import LATEST, Registry, Version
 from barsmith.runtime.card import Card
-from barsmith.runtime.halted_reply import halted_reply
+from barsmith.runtime.inference import halted_reply
 from barsmith.runtime.question import MAX_NAME_LENGTH, Question, unpack
 from barsmith_proto import v1
 from barsmith_server import metrics
@@ -134,12 +134,8 @@ class Engine:
         return v1.DecideReply(error_code=status.value[0], error=reason)
 
     def _warn_of(self, event: str, question: Question, reason: str) -> None:
-        self.warn(
-            event,
-            model=question.model[:MAX_NAME_LENGTH],
-            label=question.label[:MAX_NAME_LENGTH],
-            reason=reason,
-        )
+        model, label = question.model[:MAX_NAME_LENGTH], question.label[:MAX_NAME_LENGTH]
+        self.warn(event, model=model, label=label, reason=reason)
 
     def _aliases(self, name: str) -> dict[str, Version]:
         followed, found = self.cache.followed(), {}

@@ -95,12 +95,8 @@ class ModelCache:
         if before and before.stamp == stamp:
             return before
         loaded = self._followed[reference] = self._loaded.get(stamp) or self._load(stamp)
-        log(
-            "swapped" if before else "loaded",
-            model=reference,
-            version=loaded.version.number,
-            device=str(loaded.runner),
-        )
+        event = "swapped" if before else "loaded"
+        log(event, model=reference, version=loaded.version.number, device=str(loaded.runner))
         if not NUMBER.fullmatch(reference.partition("@")[2]):
             metrics.VERSIONS.labels(reference).set(loaded.version.number)
         if len(self._followed) > self.capacity:

@@ -18,13 +18,7 @@ from barsmith.core.storage import home
 from barsmith.runtime.question import MESSAGE_BYTES
 from barsmith_proto import DECISIONS, INFERENCE
 from barsmith_server.engine import Engine
-from barsmith_server.network import (
-    address_of,
-    allow_connections,
-    checked_address,
-    credentials,
-    needs_tokens,
-)
+from barsmith_server.network import address_of, allow_connections, checked_address, credentials, needs_tokens
 from barsmith_server.services.decisions import MAX_STREAMS, DecisionsService
 from barsmith_server.services.handlers import AuthInterceptor, handlers
 from barsmith_server.services.inference import InferenceService

@@ -57,10 +57,8 @@ class Tokens:
         with self._editing() as stored:
             if name in stored:
                 raise InputError(f"There is already a token '{name}'; revoke it first.")
-            stored[name] = {
-                "sha256": sha256(token.encode()),
-                "created": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
-            }
+            created = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+            stored[name] = {"sha256": sha256(token.encode()), "created": created}
         return token
 
     def revoke(self, name: str) -> None:
@@ -107,9 +105,8 @@ class Authenticator:
         if snapshot.hashes is None:
             return True
         scheme, _, token = str(dict(metadata).get("authorization", "")).partition(" ")
-        return (
-            scheme.lower() == "bearer" and sha256(token.strip().encode(errors="replace")) in snapshot.hashes
-        )
+        digest = sha256(token.strip().encode(errors="replace"))
+        return scheme.lower() == "bearer" and digest in snapshot.hashes
 
     def _reload(self, now: float, before: Snapshot) -> Snapshot:
         path = self._tokens.path

@@ -62,14 +62,12 @@ def worker_pool(settings: Settings, as_json: bool) -> Iterator[Workers]:
     if sys.platform != "linux":
         raise InputError("--workers needs Linux; here, run several servers on different ports.")
     # Two sets of workers that started together would both get the port.
-    claim = FileLock(
-        Path(tempfile.gettempdir(), f"barsmith-{os.getuid()}-{settings.host}-{settings.port}.lock")
-    )
+    lock = Path(tempfile.gettempdir(), f"barsmith-{os.getuid()}-{settings.host}-{settings.port}.lock")
     try:
-        claim.acquire(timeout=0)
+        claim = FileLock(lock).acquire(timeout=0)
     except Timeout:
         raise InputError(f"Cannot listen on port {settings.port}: another server has taken it.") from None
-    with tempfile.TemporaryDirectory(prefix="barsmith-metrics-") as folder:
+    with claim, tempfile.TemporaryDirectory(prefix="barsmith-metrics-") as folder:
         workers = Workers(settings, as_json, folder)
         try:
             for worker in workers.each:
@@ -80,7 +78,6 @@ def worker_pool(settings: Settings, as_json: bool) -> Iterator[Workers]:
                 worker.pipe.close()
             for worker in workers.each:
                 worker.process.join()
-            claim.release()
 
 
 def _work(settings: Settings, as_json: bool, metrics_folder: str, parent: Connection) -> None:

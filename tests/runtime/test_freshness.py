@@ -8,7 +8,7 @@ import pytest
 import barsmith
 from barsmith.market.clocks import clock
 from barsmith.market.timeframes import DAY, HOUR, MINUTE, WEEK
-from barsmith.runtime.freshness import age_fault
+from barsmith.runtime.checks import age_fault
 from barsmith.signature import Inputs
 from barsmith_server import running
 from tests.markets import with_frozen

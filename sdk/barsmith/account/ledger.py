@@ -96,9 +96,8 @@ def close_lots(
         swap = cents(account.swap[side, closed] * part / size)
         gain = profit(rules, bar, side, part, account.price[side, closed], price)
         account.balance += gain + swap
-        _log_deal(
-            account, log, side, True, reason, account.ticket[side, closed], part, price, 0.0, swap, gain
-        )
+        ticket = account.ticket[side, closed]
+        _log_deal(account, log, side, True, reason, ticket, part, price, 0.0, swap, gain)
         account.lots[side, closed] -= part
         account.swap[side, closed] -= swap
         account.held[side] -= part
@@ -119,9 +118,8 @@ def close_lots(
 def charge_swap(account: Record, rules: Record, bar: Record) -> None:
     for side in (BUY, SELL):
         for k in range(account.count[side] if bar.swap[side] else 0):
-            account.swap[side, k] += cents(
-                bar.swap[side] * account.lots[side, k] * price_value(rules, bar, bar.open)
-            )
+            swap = bar.swap[side] * account.lots[side, k] * price_value(rules, bar, bar.open)
+            account.swap[side, k] += cents(swap)
 
 
 @compiled

@@ -49,11 +49,9 @@ def plan_bar(
     buy_lots, sell_lots = net_lots(buy[0], sell[0]) if netted else (buy[0], sell[0])
     buy_room = most - held[0][0] if positions[0] < MAX_POSITIONS else 0.0
     sell_room = most - held[1][0] if positions[1] < MAX_POSITIONS else 0.0
-    return (
-        plan_side(BUY, (buy_lots, buy[1], buy[2]), held[0], bid, ask, buy_room, limits),
-        plan_side(SELL, (sell_lots, sell[1], sell[2]), held[1], bid, ask, sell_room, limits),
-        guard,
-    )
+    buy_plan = plan_side(BUY, (buy_lots, buy[1], buy[2]), held[BUY], bid, ask, buy_room, limits)
+    sell_plan = plan_side(SELL, (sell_lots, sell[1], sell[2]), held[SELL], bid, ask, sell_room, limits)
+    return buy_plan, sell_plan, guard
 
 
 @njit(cache=True, inline="always")
@@ -89,10 +87,9 @@ def plan_side(
     change = lots - held_lots
     if change > 0:
         unprotected = stop_distance > 0 and stop == 0
-        too_near = (stop > 0 and sign * (closing - stop) < nearest) or (
-            take > 0 and sign * (take - closing) < nearest
-        )
-        change = 0.0 if unprotected or too_near else min(change, max(room, 0.0))
+        near_stop = stop > 0 and sign * (closing - stop) < nearest
+        near_take = take > 0 and sign * (take - closing) < nearest
+        change = 0.0 if unprotected or near_stop or near_take else min(change, max(room, 0.0))
     change = math.copysign(tradable(abs(change), min_lot, lot_step), change)
     return (change, take, stop) if held_lots + change > 0 else (change, 0.0, 0.0)
 

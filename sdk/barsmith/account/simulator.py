@@ -145,11 +145,8 @@ class Simulator:
         at_close = np.empty(orders.shape[:2])
 
         def replay(rows: slice) -> bool:
-            return bool(
-                replay_all(
-                    self._state[rows], self._rules, self._tape, orders[rows], self._log, at_close[rows]
-                )
-            )
+            state = self._state[rows]
+            return bool(replay_all(state, self._rules, self._tape, orders[rows], self._log, at_close[rows]))
 
         # Python threads: numba's would share OpenMP with torch, and change torch's number of threads.
         each = max(1, STEPS_PER_TASK // max(1, orders.shape[1]))

@@ -103,10 +103,8 @@ def _move(
         shortfall = floor - equity_now if net > 0 else -1.0
         if shortfall >= 0 and not (stopped and gap):
             # Close at the price where the stop-out level was reached, between the open and the worst price.
-            back = min(
-                shortfall / (net * price_value(rules, bar, worst)),
-                max(sign * (bar.open + offset - worst), 0.0),
-            )
+            to_open = max(sign * (bar.open + offset - worst), 0.0)
+            back = min(shortfall / (net * price_value(rules, bar, worst)), to_open)
             close_lots(account, rules, bar, side, lots, worst + sign * (back - rules.slippage), STOP_OUT, log)
         elif stopped:
             close_lots(account, rules, bar, side, lots, worst - sign * rules.slippage, STOP_LOSS, log)

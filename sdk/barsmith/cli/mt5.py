@@ -14,8 +14,9 @@ from barsmith.core.errors import InputError
 from barsmith.market.clocks import BROKER, clock
 from barsmith.market.symbols import same_symbol
 from barsmith.market.terms import Terms
-from barsmith.metatrader.strategy import GUARDS, Strategy, cautions
+from barsmith.metatrader.strategy import GUARDS, Strategy
 from barsmith.readers.options import ReadOptions
+from barsmith.registry.promotion import caution
 from barsmith.signature import SIDES
 
 POLL_SECONDS = 0.2
@@ -108,9 +109,8 @@ def _training_feed(model: Any, bars: tuple[str, ...]) -> tuple[str, ...]:
     """A manifest keeps only the file's name, so it is looked for here and beside the broker's bars."""
     name = _trained_on(model)
     places = (Path(name), Path(bars[0]).parent / name)
-    return tuple(
-        str(file) for file in places if file.is_file() and file.resolve() != Path(bars[0]).resolve()
-    )[:1]
+    found = [str(file) for file in places if file.is_file() and file.resolve() != Path(bars[0]).resolve()]
+    return tuple(found[:1])
 
 
 @command.command()
@@ -196,8 +196,8 @@ def run(
         account = f"account {bridge.account[1]}, magic {strategy.magic}"
         note(f"{mode} {source.reference} on {terminal.symbol}, {account}.")
         note(strategy.describe(bridge.card.symbol))
-        for caution in cautions(source.version):
-            note(caution)
+        if warning := caution(source.version):
+            note(warning)
         try:
             while True:
                 bridge.work()

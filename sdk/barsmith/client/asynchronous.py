@@ -133,11 +133,8 @@ class AsyncClient:
                 except (grpc.RpcError, TimeoutError) as error:
                     failure = error if isinstance(error, grpc.RpcError) else None
                     retryable = failure is None or failure.code() in RETRYABLE
-                    late = [
-                        call
-                        for call in calls
-                        if not retryable or loop.time() + 2 * RETRY_PAUSE > call.deadline
-                    ]
+                    next_try = loop.time() + 2 * RETRY_PAUSE
+                    late = [call for call in calls if not retryable or next_try > call.deadline]
                     _fail(late, self.connection.error(failure))
                     if calls := calls[len(late) :]:
                         await asyncio.sleep(RETRY_PAUSE)

@@ -23,11 +23,7 @@ class Config(BaseModel):
     """Base of every group of settings. A string under a field is its help text."""
 
     model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        allow_inf_nan=False,
-        validate_default=True,
-        defer_build=True,
+        frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True, defer_build=True
     )
 
     @classmethod

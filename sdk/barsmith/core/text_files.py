@@ -49,7 +49,5 @@ def read_toml(path: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         place = re.search(r"at line (\d+)", str(error))
         line = lines[int(place[1]) - 1].partition("#")[0] if place else ""
-        advice = next(
-            (f": {advice}" for mistake, advice in TOML_MISTAKES.items() if re.search(mistake, line)), ""
-        )
+        advice = next((f": {fix}" for mistake, fix in TOML_MISTAKES.items() if re.search(mistake, line)), "")
         raise InputError(f"{path} is not valid TOML: {error}{advice}.") from None

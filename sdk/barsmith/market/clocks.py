@@ -114,3 +114,8 @@ def typed(instant: datetime, clock: Clock) -> str:
     """As `--from` and `--to` take it for a file on this clock."""
     time = iso(clock.from_utc(np.array([int(instant.timestamp())]))[0])
     return time.removesuffix(":00").removesuffix("T00:00")
+
+
+@lru_cache(maxsize=256)
+def time_on(zone: Clock, utc: int) -> int:
+    return int(zone.from_utc(np.array([utc]))[0])

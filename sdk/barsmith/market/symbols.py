@@ -111,9 +111,8 @@ def same_symbol(ours: str, theirs: str) -> bool:
     ours, theirs = (re.sub(r"[^A-Z0-9]", "", name.upper()) for name in (ours, theirs))
     shorter, longer = sorted((ours, theirs), key=len)
     # Short tickers must match whole: GOOG is not GOOGL.
-    return ours == theirs or (
-        len(shorter) >= 5 and shorter in longer and not longer[len(shorter) :].isdigit()
-    )
+    is_part = len(shorter) >= 5 and shorter in longer and not longer[len(shorter) :].isdigit()
+    return ours == theirs or is_part
 
 
 def symbol_named_in(text: str) -> Symbol | None:

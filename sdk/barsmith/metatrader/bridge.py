@@ -9,14 +9,13 @@ from barsmith.account.orders import BUY, LOW_SUPPORT, SELL, WIDE_SPREAD, plan_ba
 from barsmith.client import Decision, Question
 from barsmith.core.errors import BarsmithError
 from barsmith.market import rollover
-from barsmith.market.clocks import BROKER, Clock, iso
+from barsmith.market.clocks import BROKER, Clock, iso, time_on
 from barsmith.market.timeframes import DAY, MINUTE, timeframe_seconds
 from barsmith.metatrader.orders import Orders
 from barsmith.metatrader.sources import DecisionSource
 from barsmith.metatrader.state import Goal, State
 from barsmith.metatrader.strategy import Strategy
 from barsmith.metatrader.terminal import NoAnswerError, Terminal, TerminalError
-from barsmith.runtime.freshness import time_on
 from barsmith.runtime.halt import Halt
 
 IDLE_SECONDS, MAX_PAUSE, HALT_SECONDS = 5, 60, 60
@@ -196,9 +195,6 @@ class Bridge:
         point, _, min_lot, max_lot, lot_step, stops_level = terminal.limits(self.strategy.guards.max_lots)
         step = max(info.trade_tick_size, point)  # levels must be whole ticks
         limits = (step, min_lot, max_lot, lot_step, stops_level * (point / step))
-        margin = terminal.ask(
-            "order_calc_margin", terminal.mt5.ORDER_TYPE_BUY, terminal.symbol, 1.0, tick.bid
-        )
         buy, sell = (terminal.holding(magic, side, tick.time) for side in (BUY, SELL))
         *plans, guard = plan_bar(
             (decision.buy[:], decision.sell[:]),
@@ -213,7 +209,7 @@ class Bridge:
             min_support=self.strategy.guards.min_support,
             blocked=bool(time_fault or decision.blocked),
             equity=terminal.account().equity,
-            margin_per_lot=margin,
+            margin_per_lot=terminal.margin_per_lot(tick.bid),
         )
         goals = [
             Goal(

@@ -33,10 +33,8 @@ def fetch(terminal: Terminal, timeframe: str, folder: Path, *, commission: float
     fetched = Fetched(folder / f"{stem}_{period_name(timeframe)}.csv", folder / f"{stem}.toml", len(rates))
     entries = symbol.model_dump(exclude_none=True).items()
     write_atomically(fetched.bars_file, rates.to_csv(index=False, lineterminator="\n"))
-    write_atomically(
-        fetched.symbol_file,
-        "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in entries),
-    )
+    toml = "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in entries)
+    write_atomically(fetched.symbol_file, toml)
     return fetched
 
 

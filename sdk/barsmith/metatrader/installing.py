@@ -17,9 +17,10 @@ from barsmith.core.storage import checked_name, read_file, write_atomically
 from barsmith.market import rollover
 from barsmith.market.clocks import BROKER, FIRST_DAY, LAST_DAY, UTC, Clock
 from barsmith.market.timeframes import DAY, HOUR, MINUTE
-from barsmith.metatrader.strategy import Strategy, cautions
+from barsmith.metatrader.strategy import Strategy
 from barsmith.metatrader.terminal import period_name
 from barsmith.registry.model import Model, load
+from barsmith.registry.promotion import caution
 from barsmith.registry.versions import LIVE, Registry
 
 SOURCES = Path(__file__).with_name("MQL5")
@@ -134,7 +135,7 @@ def install(
         clock.name,
         strategy.magic,
         strategy.describe(card.symbol),
-        cautions(version),
+        tuple(filter(None, [caution(version)])),
         tuple(steps),
     )
 
@@ -163,9 +164,8 @@ def _settings(model: Model, clock: Clock, defines: dict[str, Any]) -> bytes:
 def _literal(value: Any) -> str:
     if isinstance(value, float):
         return np.format_float_positional(value, trim="0")
-    return json.dumps(
-        re.sub(r"[\x00-\x1f]", " ", value) if isinstance(value, str) else value, ensure_ascii=False
-    )
+    value = re.sub(r"[\x00-\x1f]", " ", value) if isinstance(value, str) else value
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _mql5_folder(terminal: Path) -> Path:
@@ -180,9 +180,7 @@ def _mql5_folder(terminal: Path) -> Path:
 
 def _expert_folder(root: Path, name: str) -> Path:
     """The EA's folder. An earlier install's is reused in any letter case, since Windows ignores case."""
-    alike = sorted(
-        folder.name for folder in (root / EXPERTS).glob("*/") if folder.name.lower() == name.lower()
-    )
+    alike = sorted(path.name for path in (root / EXPERTS).glob("*/") if path.name.lower() == name.lower())
     return EXPERTS / (alike[0] if alike and name not in alike else name)
 
 

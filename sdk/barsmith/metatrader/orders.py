@@ -97,14 +97,11 @@ class Orders:
             unprotected = goal.stop and not position.sl
             take = position.tp if only_missing_stops else goal.take
             stop = furthest(SIGNS[side], [position.sl, goal.stop])
-            differs = (
-                abs(take - position.tp) + abs(stop - position.sl) > self.terminal.specification().point / 2
-            )
-            if differs and (unprotected or not only_missing_stops):
+            moved = abs(take - position.tp) + abs(stop - position.sl)
+            if moved > self.terminal.specification().point / 2 and (unprotected or not only_missing_stops):
                 request = {"action": self.terminal.mt5.TRADE_ACTION_SLTP, "position": position.ticket}
-                outcome, *_ = self._send(
-                    request | {"tp": take, "sl": stop}, f"Set the levels of #{position.ticket}"
-                )
+                request |= {"tp": take, "sl": stop}
+                outcome, *_ = self._send(request, f"Set the levels of #{position.ticket}")
                 must_close = unprotected and outcome == OrderResult.REFUSED
                 yield self._deal(side, position.volume, position) if must_close else outcome
 

@@ -1,7 +1,9 @@
-"""Where the bridge's decisions come from: a server, or a model in this process."""
+"""Where the bridge's decisions come from: a server, or a model in this process.
+
+`halt` works even if the version is damaged. `card` is of the version that the reference points at now.
+"""
 
 from pathlib import Path
-from typing import Protocol
 
 from barsmith.client import Client, Decision, Question
 from barsmith.core.errors import BarsmithError
@@ -10,26 +12,6 @@ from barsmith.registry.model import Model, load
 from barsmith.registry.versions import Registry, Version
 from barsmith.runtime.card import Card
 from barsmith.runtime.halt import Halt
-
-
-class DecisionSource(Protocol):
-    reference: str
-
-    @property
-    def name(self) -> str:
-        """The model's stored name, whatever letter case the reference has."""
-
-    @property
-    def version(self) -> Version | None:
-        """The version in this machine's registry, if it is there."""
-
-    def halt(self) -> Halt:
-        """The halt, which is known even if the version is damaged or missing."""
-
-    def card(self) -> Card:
-        """The card of the version that the reference points at now."""
-
-    def decide(self, question: Question) -> Decision: ...
 
 
 class ServerSource:
@@ -58,9 +40,8 @@ class LocalSource:
     def __init__(self, reference: str) -> None:
         self._is_file = reference.lower().endswith(".onnx")
         self._model = load(reference) if self._is_file else None
-        self.reference = (
-            reference if self._is_file or "@" in reference else str(Registry().resolve(reference))
-        )
+        is_bare_name = not self._is_file and "@" not in reference
+        self.reference = str(Registry().resolve(reference)) if is_bare_name else reference
         name, _, self._tag = self.reference.partition("@")
         self.name = Path(reference).resolve().name if self._is_file else Registry().stored_name(name)
 
@@ -86,3 +67,6 @@ class LocalSource:
         if self._model is None or (not self._is_file and Registry().resolve(self.reference) != self.version):
             self._model = load(self.reference)
         return self._model
+
+
+DecisionSource = ServerSource | LocalSource

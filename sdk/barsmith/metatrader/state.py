@@ -61,17 +61,14 @@ def locked_state(terminal: Terminal, magic: int) -> Iterator[State]:
     where = sha256(f"{account.server}/{terminal.symbol}".encode())[:8]
     path = home() / "bridge" / f"{account.login}-{magic}-{where}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path.with_suffix(".lock"), blocking=False)
     try:
-        lock.acquire()
+        lock = FileLock(path.with_suffix(".lock"), blocking=False).acquire()
     except Timeout:
         raise InputError(
             f"Another `mt5 run` already trades {terminal.symbol} with this magic number."
         ) from None
-    try:
+    with lock:
         yield _read(path)
-    finally:
-        lock.release()
 
 
 def _read(path: Path) -> State:

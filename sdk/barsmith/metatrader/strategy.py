@@ -9,8 +9,6 @@ from barsmith.core.config import Config
 from barsmith.market.costs import Costs
 from barsmith.market.symbols import Symbol
 from barsmith.market.terms import Terms
-from barsmith.registry.promotion import caution
-from barsmith.registry.versions import Version
 
 GUARDS = ("max_lots", "max_spread", "daily_loss", "min_support")
 
@@ -41,8 +39,3 @@ class Strategy(Config):
             f"daily loss {guards.daily_loss:g}%, min support {guards.min_support:g}, "
             f"deadline {self.deadline} s."
         )
-
-
-def cautions(version: Version | None) -> tuple[str, ...]:
-    """Warnings to show before trading. `version` is None unless it is in this machine's registry."""
-    return tuple(filter(None, [caution(version)]))

@@ -124,6 +124,9 @@ class Terminal:
         profit = self.mt5.order_calc_profit(self.mt5.ORDER_TYPE_BUY, self.symbol, lots, bid + move, bid)
         return float(max(-(profit or 0.0) / lots / move * info.point, 0.0))
 
+    def margin_per_lot(self, price: float) -> float:
+        return float(self.ask("order_calc_margin", self.mt5.ORDER_TYPE_BUY, self.symbol, 1.0, price))
+
     def limits(self, max_lots: float | None) -> list[float]:
         """In the order of `LIMIT_COLUMNS`."""
         info, tick_value = self.specification(), self.point_value()

@@ -9,13 +9,7 @@ import numpy as np
 
 from barsmith.core.arrays import Array
 from barsmith.core.errors import InputError
-from barsmith.readers.names import (
-    loose_role_of,
-    names_a_time,
-    names_an_hour,
-    names_another_time,
-    role_of,
-)
+from barsmith.readers.names import loose_role_of, names_a_time, names_an_hour, names_another_time, role_of
 from barsmith.readers.numbers import looks_numeric, magnitude
 from barsmith.readers.options import ReadOptions
 from barsmith.readers.table import ACTIONS, OHLC, QUOTES, TableLayout

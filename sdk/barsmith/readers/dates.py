@@ -28,9 +28,8 @@ def to_midnights(table: Table, packed: Times, order: str | None) -> tuple[Times,
     if order is not None and not (fits[order] == 0 and plain.all()):
         names = [order]
     else:
-        names = _orders_with_slow_year(
-            {name: readings[name] for name in ORDERS if fits[name] == max(fits.values())}
-        )
+        best = {name: readings[name] for name in ORDERS if fits[name] == max(fits.values())}
+        names = _orders_with_slow_year(best)
     days, real = readings[names[0]]
     for other in names[1:]:
         if (differs := np.flatnonzero(real & (readings[other][0] != days))).size:

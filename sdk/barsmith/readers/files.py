@@ -1,4 +1,4 @@
-"""Finding and unpacking files. A file's type comes from its first bytes, never from its extension."""
+"""Files and DataFrames as tables. A file's type comes from its first bytes, never from its extension."""
 
 import gzip
 import io
@@ -8,14 +8,19 @@ from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path, PurePosixPath
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from barsmith.core.errors import InputError
 from barsmith.core.storage import matching
-from barsmith.readers.frames import frame_table
+from barsmith.readers.columns import find_layout
+from barsmith.readers.names import role_of
 from barsmith.readers.options import ReadOptions
-from barsmith.readers.table import Table
+from barsmith.readers.table import Table, sample_rows
 from barsmith.readers.text import text_table
+
+SAMPLE_ROWS = 12
 
 Name = str | PathLike[str]
 MAX_BYTES = 2 * 10**9
@@ -129,3 +134,41 @@ def _check_size(name: str, size: float, room: int) -> None:
         raise InputError(
             f"{name} is past the limit of {MAX_BYTES / 1e9:g} GB unpacked: read a shorter period."
         )
+
+
+def frame_table(source: str, frame: pd.DataFrame, options: ReadOptions) -> Table:
+    if frame.empty:
+        raise InputError(f"{source} holds no bars.")
+    levels = [] if isinstance(frame.index, pd.RangeIndex) else range(frame.index.nlevels)
+    columns = [pd.Series(frame.index.get_level_values(level)) for level in levels]
+    columns += [column for _, column in frame.items()]
+    names = [_name(column.name) for column in columns]
+    picks = np.unique(np.r_[np.arange(min(SAMPLE_ROWS, len(frame))), sample_rows(len(frame), SAMPLE_ROWS)])
+    samples = [[_cell(value) for value in column.array[picks]] for column in columns]
+    layout = find_layout(source, names, samples, options)
+    cells = {role: _arrow(columns[index]) for role, index in layout.roles.items()}
+    return Table(source, layout, cells, lambda row: f"row {row + 1}")
+
+
+def _name(label: object) -> str:
+    """Of a multi-level label, such as ("Close", "EURUSD=X") or ("bid", "open"), the part with a role."""
+    if isinstance(label, tuple):
+        parts = [str(part) for part in label]
+        return next(filter(role_of, [" ".join(parts), *parts]), parts[0])
+    return label if isinstance(label, str) else ""
+
+
+def _cell(value: object) -> str:
+    return "" if pd.isna(value) is True else str(value).removeprefix("0 days ")
+
+
+def _arrow(column: pd.Series) -> pa.ChunkedArray:
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.start_time
+    if column.dtype.kind == "m":
+        column = column.astype("str").str.removeprefix("0 days ")
+    elif column.dtype.kind not in "Mfiu":
+        column = column.astype("str")
+    cells = pa.array(column, from_pandas=True)
+    cells = cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+    return cells.cast(pa.string()) if pa.types.is_large_string(cells.type) else cells

@@ -47,10 +47,8 @@ def read_head(source: str, data: bytes) -> Head:
 
 def split(line: str, delimiter: str) -> Row:
     line = re.sub("[\r\n\ufeff]", "", line[:HEAD_BYTES])
-    cells = csv.reader(
-        [line.strip() if delimiter == " " else line], delimiter=delimiter, skipinitialspace=True
-    )
-    return [cell.strip() for cell in next(cells)]
+    line = line.strip() if delimiter == " " else line
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
 
 
 def is_data(row: Row) -> bool:
@@ -95,6 +93,5 @@ def _header_and_start(rows: list[Row]) -> tuple[Row, int]:
     at = max(range(first), key=lambda index: (known[index], index), default=None)
     if at is None:
         return [], first
-    return rows[at], next(
-        (index for index in range(at + 1, first) if any(map(time_kind, rows[index]))), first
-    )
+    dated = (index for index in range(at + 1, first) if any(map(time_kind, rows[index])))
+    return rows[at], next(dated, first)

@@ -214,7 +214,6 @@ def _zero_if_absent(column: Array) -> Array:
 
 def _in_points(rows: ParsedRows, spread: Array, prices: Array) -> Array:
     point = point_size(prices)
-    rows.notes.append(
-        f"Spreads were converted to points of {np.format_float_positional(point, 8, trim='-')}."
-    )
+    shown = np.format_float_positional(point, 8, trim="-")
+    rows.notes.append(f"Spreads were converted to points of {shown}.")
     return np.nan_to_num(spread / point).round().clip(0)

@@ -113,9 +113,8 @@ class _Text:
             types["time"] = pa.timestamp("us")
         prices = (cell for role in (*OHLC, *QUOTES) for cell in samples.get(role, ()))
         comma = decimal == "comma" if decimal else any(map(DECIMAL_COMMA.fullmatch, prices))
-        cells = self._read(
-            pa.py_buffer(self.lines.data)[self.head.first_byte :], types, "," if comma else "."
-        )
+        text = pa.py_buffer(self.lines.data)[self.head.first_byte :]
+        cells = self._read(text, types, "," if comma else ".")
         self._check_quotes(len(cells["time"]))
         return self._table(cells)
 
@@ -149,14 +148,11 @@ class _Text:
 
     def _table(self, cells: dict[str, pa.ChunkedArray]) -> Table:
         lines, first = replace(self.lines, data=b""), self.head.first_line  # frees the text
-        return Table(
-            self.source,
-            self.layout,
-            cells,
-            lambda row: f"line {lines.number(first + row)}",
-            self.head.delimiter,
-            *lines.blanks_after(first),
-        )
+
+        def place(row: int) -> str:
+            return f"line {lines.number(first + row)}"
+
+        return Table(self.source, self.layout, cells, place, self.head.delimiter, *lines.blanks_after(first))
 
     def _repair_row(self, line: int, text: str) -> Row:
         """Empty cells at the end do no harm, and a line of words counts as an empty row."""

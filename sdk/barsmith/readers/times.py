@@ -83,9 +83,8 @@ def read_times(table: Table, date_order: str | None) -> Timestamps:
         dates, micros, offsets = _scan(_text(cells), STAMP)
         dates[micros < 0] = NO_DATE
         midnights, readable = to_midnights(table, dates, date_order)
-        stamps = Timestamps(
-            midnights if "hour" in table.cells else np.add(midnights, micros, out=micros), readable, offsets
-        )
+        micros = midnights if "hour" in table.cells else np.add(midnights, micros, out=micros)
+        stamps = Timestamps(micros, readable, offsets)
         if place := ZONE_NAME.search(str(cells[int(readable.argmax())])):
             stamps.zone = place[0]
     if "hour" in table.cells:
@@ -145,9 +144,8 @@ def _padded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     longest = np.percentile(pc.binary_length(cells.filter(digits)), 90, method="higher")
     if longest <= 2:
         return pc.if_else(digits, pc.binary_join_element_wise(cells, "00", ":"), cells)
-    return pc.if_else(
-        digits, pc.ascii_lpad(cells, 4 if longest <= 4 else 6 if longest <= 6 else 9, "0"), cells
-    )
+    width = 4 if longest <= 4 else 6 if longest <= 6 else 9
+    return pc.if_else(digits, pc.ascii_lpad(cells, width, "0"), cells)
 
 
 def _scan(cells: pa.ChunkedArray, grammar: re.Pattern[bytes]) -> tuple[Times, Times, Times | None]:
@@ -212,9 +210,9 @@ class _Fields:
         if not self.found["packed"]:
             return pack(self.number("a"), self.number("b"), self.number("c"))
         packed = self.number("packed")
-        if len(self.found["packed"]) == 6:
-            return pack(packed // 10000, packed // 100 % 100, packed % 100)
         year_first = pack(packed // 10000, packed // 100 % 100, packed % 100)
+        if len(self.found["packed"]) == 6:
+            return year_first
         year_last = pack(packed // 10**6, packed // 10000 % 100, packed % 10000)
         return np.where(packed % 10000 <= 1231, year_first, year_last)
 

@@ -40,9 +40,8 @@ class Artifact:
         """The market state as each of these bars opens."""
         states = []
         for start in range(0, len(before), WINDOWS_PER_CALL):
-            values, times = bars.windows(
-                before[start : start + WINDOWS_PER_CALL], self.card.window, self.clock
-            )
+            chunk = before[start : start + WINDOWS_PER_CALL]
+            values, times = bars.windows(chunk, self.card.window, self.clock)
             states += self._halves[0].run(None, {"bars": values, "times": times})
         return np.concatenate(states)
 

@@ -5,12 +5,17 @@ from functools import lru_cache
 import numpy as np
 
 from barsmith import signature as col
+from barsmith.account.feed import LONGEST_CLOSURE
 from barsmith.core.arrays import Array
 from barsmith.core.errors import BarsmithError, InputError
 from barsmith.market.clocks import LAST_DAY, Clock, Times, clock, iso
 from barsmith.market.symbols import same_symbol
-from barsmith.market.timeframes import DAY, timeframe_name, timeframe_seconds
+from barsmith.market.timeframes import DAY, MINUTE, timeframe_name, timeframe_seconds
+from barsmith.runtime.question import Question
 from barsmith.signature import ACCOUNT_COLUMNS, BAR_COLUMNS, LIMIT_COLUMNS, Outputs
+
+CLOCK_TOLERANCE = 5 * MINUTE
+LONG_WEEKEND = 6 * DAY  # with Christmas or Easter
 
 HUGE, TINY = 1e18, 1e-12
 MIN_POSITION = (0, -HUGE, -HUGE, 0, 0)
@@ -99,3 +104,20 @@ def check_outputs(outputs: Outputs, limits: Array) -> None:
         raise OutputError(
             "The model's answer was not finite or not within the limits sent, so it is withheld."
         )
+
+
+def age_fault(question: Question, last: int, timeframe: int, now: int) -> str:
+    """Why nothing may open after the bar that opened at `last`, or "". Times are on the request's clock."""
+    opening, now = question.opening_time or last + timeframe, question.now or now
+    if opening - last > timeframe + LONGEST_CLOSURE:
+        return f"bars are missing between {iso(last)} and {iso(opening)}"
+    if question.history:
+        return ""
+    shortest = timeframe - timeframe // 10 if timeframe >= DAY else timeframe  # days and months vary
+    closing = min(opening, last + shortest)
+    if closing - last < timeframe // 2 or closing > now + min(CLOCK_TOLERANCE, timeframe // 2):
+        return f"the bar of {iso(last)} has not closed yet"
+    # With no opening time, a closed market and a stopped feed look the same.
+    if now > opening + timeframe + (CLOCK_TOLERANCE if question.opening_time else LONG_WEEKEND):
+        return f"the last bar, of {iso(last)}, is stale; to ask about the past, set `history`"
+    return ""

@@ -11,19 +11,18 @@ from barsmith.account import feed
 from barsmith.core.arrays import Array
 from barsmith.core.errors import BarsmithError, InputError
 from barsmith.core.formatting import first_line
-from barsmith.market.clocks import LAST_DAY, Clock, clock, iso
+from barsmith.market.clocks import LAST_DAY, Clock, clock, iso, time_on
 from barsmith.market.rollover import must_hold
 from barsmith.market.symbols import plausible_prices
 from barsmith.market.timeframes import DAY, timeframe_seconds
 from barsmith.runtime import checks
 from barsmith.runtime.card import Card
-from barsmith.runtime.freshness import age_fault, time_on
 from barsmith.runtime.halt import Halt
-from barsmith.runtime.halted_reply import halted_reply
 from barsmith.runtime.question import (
     ACCOUNT_BYTES,
     BAR_BYTES,
     LIMIT_BYTES,
+    MAX_ACCOUNTS,
     VALUE_BYTES,
     Question,
     WindowIndex,
@@ -163,6 +162,38 @@ class Inference:
         frozen = feed.frozen(bars, self._timeframe, self.card.sizing).tolist()
         now = time_on(zone, int(time.time()))
         return [
-            "the bars are frozen" if frozen[window] else age_fault(one, last[window], self._timeframe, now)
+            "the bars are frozen"
+            if frozen[window]
+            else checks.age_fault(one, last[window], self._timeframe, now)
             for one, window in zip(questions, windows, strict=True)
         ]
+
+
+def halted_reply(
+    question: Question, halt: Halt, name: str, version: int = 0, extras: tuple[str, ...] = (col.WANTED_LOTS,)
+) -> Any:
+    """Needs no valid model or request. If the client ignores the halt, the orders hold or close."""
+    count = min(max(len(question.accounts) // ACCOUNT_BYTES, 1), MAX_ACCOUNTS)
+    orders = np.zeros((count, len(col.ORDER_COLUMNS)))
+    if halt == Halt.HOLD:
+        content = question.accounts[: count * ACCOUNT_BYTES].ljust(ACCOUNT_BYTES, b"\0")
+        accounts = np.frombuffer(content, "<f8").reshape(count, -1)
+        close = np.frombuffer(question.bars[-BAR_BYTES:].ljust(BAR_BYTES, b"\0"), "<f8")[col.CLOSE]
+        orders[:, col.TARGET_LOTS] = accounts[:, col.HELD_LOTS]
+        with np.errstate(invalid="ignore", over="ignore"):
+            levels = accounts[:, col.HELD_TAKE_PROFITS], accounts[:, col.HELD_STOP_LOSSES]
+            distances = (abs(level - close) * (level > 0) * (close > 0) for level in levels)
+            orders[:, col.TAKE_PROFITS], orders[:, col.STOP_LOSSES] = distances
+        orders[~(np.isfinite(orders) & (orders > 0))] = 0
+    reply = v1.DecideReply(
+        name=name,
+        version=version,
+        orders=orders.tobytes(),
+        support=np.ones(count).tobytes(),
+        declined_lots=np.zeros(count).tobytes(),
+        halt=halt,
+    )
+    if question.with_extras:
+        reply.extras = np.zeros((count, len(extras))).tobytes()
+        reply.extra_names.extend(extras)
+    return reply

@@ -25,7 +25,11 @@ NO_TOKEN = "This server needs a valid token; `barsmith tokens create NAME` on it
 def handlers(
     service: object, described: ServiceDescriptor, calls: ThreadPoolExecutor, streams: ThreadPoolExecutor
 ) -> grpc.GenericRpcHandler:
-    """Each open stream holds a thread, so streams have a pool of their own."""
+    """Each open stream holds a thread, so streams have a pool of their own.
+
+    grpcio calls this option experimental. With one shared pool, a burst of 2,000 calls starts nine times
+    the threads, takes more CPU time, and blocks health checks.
+    """
     found: dict[str, Any] = {}
     for method in described.methods:
         answer, parse = getattr(service, method.name), _parser(GetMessageClass(method.input_type))

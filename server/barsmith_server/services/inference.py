@@ -62,10 +62,7 @@ class InferenceService:
     def ModelMetadata(self, request: Any) -> Any:
         loaded = self._engine.cache.get(_reference(request.name, request.version))
         inputs, outputs = (
-            [
-                {"name": name, "datatype": datatype, "shape": shape}
-                for name, (datatype, shape) in tensors.items()
-            ]
+            [{"name": name, "datatype": kind, "shape": shape} for name, (kind, shape) in tensors.items()]
             for tensors in (input_tensors(loaded.card.window), output_tensors(len(loaded.card.extras)))
         )
         return inference.ModelMetadataResponse(
@@ -96,10 +93,8 @@ class InferenceService:
         decisions = [decision_of(reply) for reply in self._engine.decide(batch).replies]
         parts = [(*one.outputs, np.full(len(one.support), one.hold)) for one in decisions]
         order = np.concatenate(rows).argsort()
-        found = {
-            name: np.concatenate(each)[order]
-            for name, each in zip(offered, zip(*parts, strict=True), strict=True)
-        }
+        columns = (np.concatenate(each)[order] for each in zip(*parts, strict=True))
+        found = dict(zip(offered, columns, strict=True))
 
         first = decisions[0]
         response = inference.ModelInferResponse(
@@ -141,9 +136,8 @@ def _inputs(request: Any) -> Inputs:
     names = sorted(tensor.name for tensor in request.inputs)
     if names != sorted(Inputs._fields) or len(raw) != len(names):
         raise InputError(f"The inputs are {', '.join(Inputs._fields)}, each given once.")
-    inputs = Inputs(
-        **{one.name: _array(one, content) for one, content in zip(request.inputs, raw, strict=True)}
-    )
+    arrays = {one.name: _array(one, content) for one, content in zip(request.inputs, raw, strict=True)}
+    inputs = Inputs(**arrays)
     if not 0 < len(inputs.bars) <= MAX_QUESTIONS or inputs.bars.shape[:2] != inputs.times.shape:
         raise InputError(f"Bars and times must hold the same windows, from 1 to {MAX_QUESTIONS:,} of them.")
     if not len(inputs.window) == len(inputs.accounts) == len(inputs.limits) > 0:
