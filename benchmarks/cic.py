@@ -18,17 +18,17 @@ import torch
 
 import barsmith
 from barsmith.cli.recipe_options import parse_pairs
-from barsmith.learn import Arena, Stage, Update, restore
+from barsmith.learn import Stage, Update, restore
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.training import new_session
 from barsmith.market.planted import planted_market
-from barsmith.sim import Outcome
-from barsmith.sim.arena import with_ample_deposit
+from barsmith.sim import VectorEnvironment, rollout
+from barsmith.sim.environment import with_ample_deposit
 from barsmith_cic.cic import CIC
 from barsmith_cic.discovery import Discovery
-from barsmith_cic.practice import Practice, Rehearsal
-from barsmith_cic.profiles import KINDS, STAGE, Survey
-from barsmith_cic.survey import survey
+from barsmith_cic.evaluation import evaluate_skills
+from barsmith_cic.profiles import KINDS, STAGE, SkillEvaluation
+from barsmith_cic.rollouts import SkillRollouts, skill_action
 from benchmarks.harness import print_table, process_pool, temporary_home
 from benchmarks.learning import training_options
 
@@ -43,26 +43,26 @@ class FrozenSkills(Discovery):
         return [update for update in super().updates() if update.loss == self.contrastive_loss]
 
 
-def untrained(market: barsmith.Market, recipe: Recipe, steps: int) -> Survey:
+def untrained(market: barsmith.Market, recipe: Recipe, steps: int) -> SkillEvaluation:
     session = new_session(recipe, market, "cpu")
     config = session.config.skills
-    stage = Stage(STAGE, lambda _: FrozenSkills(config, session), Practice(config, session), steps)
-    return survey(session.fit(stage).population.first, session)
+    stage = Stage(STAGE, lambda _: FrozenSkills(config, session), SkillRollouts(config, session), steps)
+    return evaluate_skills(session.fit(stage).population.first, session)
 
 
 @torch.no_grad()
-def best_in_hindsight(model: str, test: barsmith.Market, found: Survey) -> tuple[float, ...]:
-    """The surveyed skill with the highest Sharpe ratio on the test years."""
+def best_in_hindsight(model: str, test: barsmith.Market, found: SkillEvaluation) -> tuple[float, ...]:
+    """The evaluated skill with the highest Sharpe ratio on the test years."""
     session = restore(model, test)
     skills, count = CIC(session.config).skills(session), len(found.profiles)
-    market = with_ample_deposit(session.market, session.sizing, session.scales)
-    arena = Arena(market, session.sizing, session.scales, market.first)
-    rehearsal = Rehearsal(arena, session.states, skills, np.arange(STRETCHES).repeat(count) / STRETCHES)
-    skill, gains = torch.tensor([profile.skill for profile in found.profiles]).repeat(STRETCHES, 1), []
-    for _ in range(len(market) // STRETCHES):
-        before = arena.simulator.accounts
-        arena.simulator.step(rehearsal.orders(rehearsal.action(skill)))
-        gains.append(Outcome(before, arena.simulator.accounts, 1.0).gain.reshape(-1, count))
+    data = session.data
+    market = with_ample_deposit(data.market, data.sizing, data.scales)
+    env = VectorEnvironment(market, data.sizing, data.scales, market.first)
+    env.reset(env.rows_at(np.arange(STRETCHES).repeat(count) / STRETCHES))
+    skill = torch.tensor([profile.skill for profile in found.profiles]).repeat(STRETCHES, 1)
+    policy = partial(skill_action, skills, session.states, skill)
+    steps = rollout(env, policy, len(market) // STRETCHES, adjust=skills.close_if_small, every_bar=True)
+    gains = [step.outcome.gain.reshape(-1, count) for step in steps]
     per_bar = np.concatenate(gains)
     return found.profiles[np.argmax(per_bar.mean(0) / per_bar.std(0).clip(1e-30))].skill
 
@@ -74,7 +74,7 @@ def measure(edge: str, seed: int, args: argparse.Namespace) -> dict[str, Any]:
         began = time.perf_counter()
         model = train(name="cic", settings=settings, steps=args.steps, device=args.device)
         seconds, report = time.perf_counter() - began, model.version.manifest.provenance.training[STAGE]
-        found = Survey.parse(report["survey"])
+        found = SkillEvaluation.parse(report["survey"])
         one = settings | {"skills_from": "cic", "fixed_skill": best_in_hindsight("cic", market.test, found)}
         fixed = train(name="one", settings=one, device="cpu")
         recipe = Recipe.resolve("cic", settings, seed=seed)
@@ -87,7 +87,7 @@ def measure(edge: str, seed: int, args: argparse.Namespace) -> dict[str, Any]:
         }
 
 
-def survey_cells(found: Survey) -> list[object]:
+def evaluation_cells(found: SkillEvaluation) -> list[object]:
     held = "{:g} to {:g}".format(*found.holding_range) if found.holding_range else "-"
     positions = [profile.net_exposure for profile in found.profiles]
     shares = f"{found.identified:.1%}", f"{found.identified_shuffled:.1%}"
@@ -100,7 +100,7 @@ def show(runs: dict[tuple[str, int], dict[str, Any]]) -> None:
     print_table(
         f"Market | Skills | Identified | Shuffled | {kinds} | Bars held | Mean position",
         (
-            [name, state, *survey_cells(named[name][state])]
+            [name, state, *evaluation_cells(named[name][state])]
             for name, state in product(named, ("trained", "untrained"))
         ),
     )

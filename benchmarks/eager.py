@@ -13,7 +13,7 @@ from barsmith import open_market, simulated_bars
 from barsmith.learn import Fitted, Learner, Noise, Population, Session, Stage
 from barsmith.learn.devices import pick_device
 from barsmith.learn.recipe import Recipe
-from barsmith.learn.stepper import Stepper
+from barsmith.learn.train_step import TrainStep
 from barsmith.learn.training import fit
 from benchmarks.harness import Row, conclude, interleave, options
 from benchmarks.training import rate
@@ -57,7 +57,7 @@ class TimingSession(Session):
         with torch.no_grad():
             stage.data.refresh(population, 0, np.random.default_rng(0))
         loops = {
-            "ours": Stepper(population, stage.data.sample, 0),
+            "ours": TrainStep(population, stage.data.sample, 0),
             "eager": eager_loop(deepcopy(stage.member(0)), stage, self.device),
         }
         contenders = {

@@ -19,7 +19,7 @@ from barsmith.export.parity import BATCHES, disagreement, run_torch, sample_inpu
 from barsmith.learn import Fitted, Population, Session, Stage
 from barsmith.learn.devices import pick_device, training_on
 from barsmith.learn.recipe import Recipe
-from barsmith.learn.stepper import Stepper
+from barsmith.learn.train_step import TrainStep
 from barsmith.policy import Policy
 from barsmith.policy.policy import AccountHalf, MarketHalf
 from barsmith.registry.model import Model
@@ -65,9 +65,9 @@ def dense(member: Forecasting) -> Forecasting:
 def step_rows(stage: Stage[Forecasting], device: torch.device, rounds: int) -> list[Row]:
     """The second row sets the shared loop's part of the gain apart from the attention's."""
     loops = {
-        "ours": Stepper(Population([stage.member(0)], device), stage.data.sample, 0),
+        "ours": TrainStep(Population([stage.member(0)], device), stage.data.sample, 0),
         "eager": eager_loop(dense(stage.member(0)), stage, device),
-        "shared": Stepper(Population([dense(stage.member(0))], device), stage.data.sample, 0),
+        "shared": TrainStep(Population([dense(stage.member(0))], device), stage.data.sample, 0),
     }
     on_gpu = device.type == "cuda"
     steps = 100 if on_gpu else 5
@@ -81,14 +81,19 @@ def step_rows(stage: Stage[Forecasting], device: torch.device, rounds: int) -> l
 
 
 def check_parity(session: Session, policy: Policy, model: Model, device: str) -> None:
-    halves = MarketHalf(policy, session.sizing).cpu().eval(), AccountHalf(policy, session.sizing).cpu().eval()
+    halves = (
+        MarketHalf(policy, session.data.sizing).cpu().eval(),
+        AccountHalf(policy, session.data.sizing).cpu().eval(),
+    )
     run, largest = Model(model.content, device=device).run, 0.0
     for windows, accounts in (*BATCHES, (WINDOWS, WINDOWS)):
-        inputs = sample_inputs(session.market, session.window, windows, accounts)
+        inputs = sample_inputs(session.data.market, session.data.window, windows, accounts)
         expected, found = run_torch(*halves, inputs), run(inputs)
         if differing := disagreement(expected, found):
             sys.exit(f"On the {device} provider, the artifact differs from torch in {differing}.")
-        largest = max(largest, abs(expected.extras - found.extras)[:, 1:].max() / session.market.symbol.point)
+        largest = max(
+            largest, abs(expected.extras - found.extras)[:, 1:].max() / session.data.market.symbol.point
+        )
     print(f"The artifact matches torch on the {device} provider; forecasts within {largest:.2g} points.")
 
 
@@ -97,7 +102,7 @@ def serving_rows(session: Session, model: Model, rounds: int) -> list[Row]:
     from barsmith_server.cuda import on_cuda
     from barsmith_server.runner import LARGEST, Runner
 
-    inputs = sample_inputs(session.market, session.window, WINDOWS, WINDOWS)
+    inputs = sample_inputs(session.data.market, session.data.window, WINDOWS, WINDOWS)
     kind, whole = on_cuda(model, [inputs])
     runs = {"cpu": Runner(model, "cpu"), "runner": Runner(model, "cuda"), "whole": whole}
     times = interleave(
@@ -137,7 +142,7 @@ def main() -> None:
     with training_on(device):
         policy = recipe.trainer.build().train(session)
     model = session.export(policy)
-    print(f"{len(session.report['policy']['chosen'])} members are combined.")
+    print(f"{len(session.results().report['policy']['chosen'])} members are combined.")
     try:
         check_parity(session, policy, model, "cpu")
         if device.type == "cuda":

@@ -15,13 +15,14 @@ import torch
 
 import barsmith
 from barsmith.cli.recipe_options import parse_pairs
-from barsmith.learn import Fitted, Session, Stage
+from barsmith.learn import Fitted, Session, Stage, TrainingData
 from barsmith.learn.devices import pick_device
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.training import fit
 from barsmith.market.planted import TEST_YEAR, PlantedMarket, planted_market
 from barsmith.policy import Policy, Window, action_for
-from barsmith.sim import Dataset, Outcome
+from barsmith.sim import Dataset, Outcome, VectorEnvironment, rollout
+from barsmith.sim.environment import with_ample_deposit
 from benchmarks.harness import print_table, process_pool, temporary_home
 from benchmarks.learning import training_options
 
@@ -102,32 +103,25 @@ def offline(seed: int, trader: str, months: int, variant: str, args: argparse.Na
         )
         session = RecordingSession(recipe, market, pick_device(args.device))
         fit(session)
-        test = Session(recipe, planted.test, torch.device("cpu"))
-    test.adopt_scale(session.weights["observer"], "the training")
-    test.training_rows = len(test.market)
-    return [
-        _judged(member.cpu(), test, planted.reference_sharpe) for member in session.last.population.members
-    ]
+    members = [member.cpu() for member in session.last.population.members]
+    test = TrainingData(recipe, planted.test.warmed_up(session.data.window), torch.device("cpu"))
+    with torch.no_grad():
+        observations = test.table(session.observer.cpu())
+        return [_judged(member, test, observations, planted.reference_sharpe) for member in members]
 
 
-@torch.no_grad()
-def _judged(agent: Any, test: Session, reference: float) -> list[float]:
-    arena, values, gains = test.arena(), [], []
-    arena.reset(np.arange(0, len(test.market) - 2 * STRETCH, STRETCH))
+def _judged(agent: Any, test: TrainingData, observations: torch.Tensor, reference: float) -> list[float]:
+    market = with_ample_deposit(test.market, test.sizing, test.scales)
+    env, values, gains = VectorEnvironment(market, test.sizing, test.scales, market.first), [], []
+    env.reset(np.arange(0, len(market) - 2 * STRETCH, STRETCH))
     decisions = round(STRETCH * 22 / 24)  # none is made in the rollover
-    for _ in range(decisions):
-        before, account, market = (
-            arena.simulator.accounts,
-            arena.account(),
-            agent.encode(test.states[arena.rows]),
-        )
-        action = agent.act(market, account)
-        values.append(agent.target.critics(market, account, action).sum(2).mean(0).numpy())
-        after, _ = arena.simulator.until_next_decision(arena.orders(action))
-        gains.append(Outcome(before, after, test.config.sizing.risk).gain)
+    for step in rollout(env, lambda state: agent.decide(observations[state.rows], state.account), decisions):
+        encoded = agent.encode(observations[step.before.rows])
+        values.append(agent.target.critics(encoded, step.before.account, step.action).sum(2).mean(0).numpy())
+        gains.append(step.outcome.gain)
     returns = np.array(gains) / agent.reward_unit
-    for step in reversed(range(decisions - 1)):
-        returns[step] += test.config.gamma * returns[step + 1]
+    for k in reversed(range(decisions - 1)):
+        returns[k] += test.config.gamma * returns[k + 1]
     earnings = _earnings(np.array(gains), len(test.market) / test.market.bars_a_year, reference)
     return [*earnings, float(np.mean(values[:-16])), float(returns[:-16].mean())]
 

@@ -13,9 +13,9 @@ import torch
 from torch import Tensor, nn
 
 from barsmith import open_market, simulated_bars
-from barsmith.learn import Session, Transitions
+from barsmith.learn import Session, TrainingData, Transitions
 from barsmith.learn.devices import pick_device
-from barsmith.learn.offline import respelled
+from barsmith.learn.offline import equivalent_actions
 from barsmith.learn.recipe import Recipe
 from barsmith.policy import ACCOUNT_SIZE, action_for
 from benchmarks.harness import print_table
@@ -50,16 +50,19 @@ def logged_policy(state: Tensor) -> Tensor:
     return torque.clamp(-1, 1) + NOISE * torch.randn(len(state))
 
 
-class PendulumSession(Session):
+class PendulumData(TrainingData):
     reward_unit = 10.0
 
+
+class PendulumSession(Session):
     def log(self) -> None:
+        self.data = PendulumData(self.recipe, self.data.market, self.device)
         states, torques, rewards = swing(logged_policy, seed=2 * self.recipe.seed)
         self.states = states.flatten(0, 1).to(self.device)
         data = self.experience = Transitions(self.states, torques.numel(), self.config.batch_size)
         data.rows[:] = torch.arange(len(data)) + torch.tensor([[0], [EPISODES]])
         actions = torch.from_numpy(
-            respelled(action_for(torques.flatten(), 0, 0).numpy(), np.random.default_rng(0))
+            equivalent_actions(action_for(torques.flatten(), 0, 0).numpy(), np.random.default_rng(0))
         )
         account = torch.zeros(len(data), ACCOUNT_SIZE)
         data.values[:] = torch.cat([account, actions, rewards.reshape(-1, 1), account, account[:, :1] + 1], 1)

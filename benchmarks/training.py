@@ -18,7 +18,7 @@ from barsmith import open_market, simulated_bars
 from barsmith.learn import Population
 from barsmith.learn.devices import training_on
 from barsmith.learn.recipe import Recipe
-from barsmith.learn.stepper import Stepper
+from barsmith.learn.train_step import TrainStep
 from barsmith.learn.training import new_session
 from barsmith_td3.td3 import TD3Agent
 from benchmarks.harness import Row, conclude, interleave, options, peer_python, worker
@@ -44,8 +44,8 @@ def ours(members: int, device: str) -> Callable[[int], float]:
     population = Population([TD3Agent(session.config, session, k) for k in range(members)], session.device)
     with torch.no_grad():
         session.experience.refresh(population, 0, np.random.default_rng(0))
-    stepper, numbers = Stepper(population, session.experience.sample, seed=0), count()
-    return lambda updates: members * rate(stepper, numbers, updates, device)
+    train_step, numbers = TrainStep(population, session.experience.sample, seed=0), count()
+    return lambda updates: members * rate(train_step, numbers, updates, device)
 
 
 def main() -> None:

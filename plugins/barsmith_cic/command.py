@@ -5,7 +5,7 @@ import click
 from barsmith import InputError, write_atomically
 from barsmith.cli.output import json_option, report, table
 from barsmith_cic.picture import picture
-from barsmith_cic.profiles import HEADINGS, STAGE, Survey
+from barsmith_cic.profiles import HEADINGS, STAGE, SkillEvaluation
 from barsmith_cic.reuse import with_skills
 
 
@@ -20,15 +20,25 @@ def command(model: str, out: Path | None, as_json: bool) -> None:
     if out and out.suffix.lower() != ".svg":
         raise InputError(f"The picture is an SVG file, so its name must end in .svg, unlike {out}.")
     version = with_skills(model)
-    card, survey = version.manifest.card, Survey.parse(version.manifest.provenance.training[STAGE]["survey"])
-    lines = [table([HEADINGS, *survey.rows()]), "", survey.describe(), *filter(None, [survey.warning])]
+    card, evaluation = (
+        version.manifest.card,
+        SkillEvaluation.parse(version.manifest.provenance.training[STAGE]["survey"]),
+    )
+    lines = [
+        table([HEADINGS, *evaluation.rows()]),
+        "",
+        evaluation.describe(),
+        *filter(None, [evaluation.warning]),
+    ]
     if out:
-        write_atomically(out, picture(f"Skills of {version} on {card.symbol.name} {card.timeframe}", survey))
+        write_atomically(
+            out, picture(f"Skills of {version} on {card.symbol.name} {card.timeframe}", evaluation)
+        )
         lines.append(f"Wrote {out}.")
-    result = survey.model_dump(exclude={"profiles"}) | {
+    result = evaluation.model_dump(exclude={"profiles"}) | {
         "name": version.name,
         "version": version.number,
-        "collapse": survey.collapse,
-        "skills": [profile.model_dump() | {"kind": profile.kind} for profile in survey.profiles],
+        "collapse": evaluation.collapse,
+        "skills": [profile.model_dump() | {"kind": profile.kind} for profile in evaluation.profiles],
     }
     report(result, "\n".join(lines), as_json)

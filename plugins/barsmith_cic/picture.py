@@ -1,4 +1,4 @@
-"""The survey as one SVG file, with no script and no link. Every word in it is an XML text node."""
+"""The skills as one SVG file, with no script and no link. Every word in it is an XML text node."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,7 +6,7 @@ from textwrap import wrap
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from barsmith_cic.profiles import HEADINGS, Profile, Survey
+from barsmith_cic.profiles import HEADINGS, Profile, SkillEvaluation
 
 WIDTH, MARGIN, LINE = 1000, 64, 18
 PLOT_WIDTH, PLOT_HEIGHT = 400, 320
@@ -26,14 +26,14 @@ class Axis(NamedTuple):
         return min(max((self.scale(value) - low) / (high - low), 0), 1)
 
 
-def picture(title: str, survey: Survey) -> bytes:
+def picture(title: str, evaluation: SkillEvaluation) -> bytes:
     svg = Element(
         "svg", {"xmlns": "http://www.w3.org/2000/svg", "font-family": "sans-serif", "font-size": "12"}
     )
     _add(svg, "rect", width="100%", height="100%", fill="white")
     _add(svg, "text", title, x=MARGIN, y=40, font_size=20, font_weight="bold")
     top = 66
-    for paragraph, colour in ((survey.describe(), "black"), (survey.warning or "", "#b00020")):
+    for paragraph, colour in ((evaluation.describe(), "black"), (evaluation.warning or "", "#b00020")):
         for line in wrap(paragraph, 135):
             _add(svg, "text", line, x=MARGIN, y=top, fill=colour)
             top += LINE
@@ -43,22 +43,22 @@ def picture(title: str, survey: Survey) -> bytes:
 
     position = Axis("Mean position (1 is the largest buy)", lambda p: p.net_exposure, (-1, -0.5, 0, 0.5, 1))
     holding = Axis("Holding time, bars", lambda p: p.holding, (1, 3, 10, 30, 100, 300), math.log)
-    stop = _from_zero("Stop-loss, ATRs", lambda p: p.stop_loss, survey)
-    take = _from_zero("Take-profit, ATRs", lambda p: p.take_profit, survey)
-    _scatter(svg, MARGIN, top + 32, position, holding, survey)
-    _scatter(svg, WIDTH - PLOT_WIDTH - 40, top + 32, stop, take, survey)
-    height = _table(svg, top + PLOT_HEIGHT + 112, survey) + 24
+    stop = _from_zero("Stop-loss, ATRs", lambda p: p.stop_loss, evaluation)
+    take = _from_zero("Take-profit, ATRs", lambda p: p.take_profit, evaluation)
+    _scatter(svg, MARGIN, top + 32, position, holding, evaluation)
+    _scatter(svg, WIDTH - PLOT_WIDTH - 40, top + 32, stop, take, evaluation)
+    height = _table(svg, top + PLOT_HEIGHT + 112, evaluation) + 24
     svg.attrib |= {"width": str(WIDTH), "height": str(height), "viewBox": f"0 0 {WIDTH} {height}"}
     return bytes(tostring(svg, encoding="utf-8", xml_declaration=True))
 
 
-def _from_zero(title: str, value: Callable[[Profile], Any], survey: Survey) -> Axis:
-    most = max(value(profile) or 1 for profile in survey.profiles)
+def _from_zero(title: str, value: Callable[[Profile], Any], evaluation: SkillEvaluation) -> Axis:
+    most = max(value(profile) or 1 for profile in evaluation.profiles)
     step = math.ceil(most / 6)
     return Axis(title, value, range(0, math.ceil(most) + step, step))
 
 
-def _scatter(svg: Element, left: int, top: int, across: Axis, up: Axis, survey: Survey) -> None:
+def _scatter(svg: Element, left: int, top: int, across: Axis, up: Axis, evaluation: SkillEvaluation) -> None:
     plot = _add(svg, "g", transform=f"translate({left} {top})", text_anchor="middle")
 
     def x(value: float) -> float:
@@ -75,23 +75,29 @@ def _scatter(svg: Element, left: int, top: int, across: Axis, up: Axis, survey: 
         _add(plot, "text", f"{tick:g}", x=-10, y=y(tick) + 4, text_anchor="end")
     _add(plot, "text", across.title, x=PLOT_WIDTH / 2, y=PLOT_HEIGHT + 42)
     _add(plot, "text", up.title, transform=f"translate(-42 {PLOT_HEIGHT / 2}) rotate(-90)")
-    for number, profile in enumerate(survey.profiles, 1):
-        if profile.holding:  # one that never trades has no place here
+    for number, profile in enumerate(evaluation.profiles, 1):
+        if profile.holding:  # a skill that never trades is not drawn
             at_x, at_y = x(across.value(profile)), y(up.value(profile))
             _add(plot, "circle", cx=at_x, cy=at_y, r=8, fill=COLOURS[profile.kind], stroke="white")
             _add(plot, "text", str(number), x=at_x, y=at_y + 3, fill="white", font_size=9)
 
 
-def _table(svg: Element, top: int, survey: Survey) -> int:
+def _table(svg: Element, top: int, evaluation: SkillEvaluation) -> int:
     """Returns where it ends."""
     for column, heading in zip(COLUMNS, HEADINGS, strict=True):
         _add(svg, "text", heading, x=MARGIN + column, y=top, font_weight="bold")
     centre = MARGIN + BAR_CENTRE
     _add(svg, "text", "Mean position", x=centre, y=top, font_weight="bold", text_anchor="middle")
     _add(
-        svg, "line", x1=centre, x2=centre, y1=top + 6, y2=top + LINE * len(survey.profiles) + 4, stroke="#999"
+        svg,
+        "line",
+        x1=centre,
+        x2=centre,
+        y1=top + 6,
+        y2=top + LINE * len(evaluation.profiles) + 4,
+        stroke="#999",
     )
-    for profile, cells in zip(survey.profiles, survey.rows(), strict=True):
+    for profile, cells in zip(evaluation.profiles, evaluation.rows(), strict=True):
         top += LINE
         reach = round(BAR_REACH * profile.net_exposure, 1)
         bar = {"x": centre + min(reach, 0), "y": top - 10, "width": abs(reach), "height": 11}

@@ -1,4 +1,4 @@
-"""The survey of a version's skills, as its manifest keeps it. Nothing here imports torch."""
+"""The evaluation of a version's skills, as its manifest keeps it. Nothing here imports torch."""
 
 from collections import Counter
 
@@ -7,7 +7,7 @@ from barsmith import Config
 STAGE = "skills"
 KINDS = ("long", "short", "two-way", "flat")
 HEADINGS = ("No.", "Direction", "In market", "Exposure", "Bars held", "Stop, ATR", "Take, ATR", "Skill")
-SELDOM = 0.25  # of the bars
+FLAT_BELOW = 0.25  # of the bars
 LEAST_TIMES_CHANCE = 5
 
 
@@ -28,19 +28,19 @@ class Profile(Config):
 
     @property
     def kind(self) -> str:
-        if self.long + self.short < SELDOM:
+        if self.long + self.short < FLAT_BELOW:
             return "flat"
         if abs(self.net_exposure) < self.exposure / 2:
             return "two-way"
         return "long" if self.net_exposure > 0 else "short"
 
 
-class Survey(Config):
+class SkillEvaluation(Config):
     profiles: tuple[Profile, ...]
     identified: float
-    """The share of transitions whose skill is picked out from among all the profiles."""
+    """The share of transitions whose skill is identified correctly among all the profiles."""
     identified_shuffled: float
-    """The same when the skills are dealt to the transitions at random."""
+    """The same when the skills are assigned to the transitions at random."""
 
     @property
     def chance(self) -> float:

@@ -1,4 +1,4 @@
-"""Stage 2: TD3 on the market's reward, with a scheduler for an actor. It acts only through the skills."""
+"""Stage 2: TD3 on the market's reward, with a scheduler as its actor. It acts only through the skills."""
 
 from copy import deepcopy
 from typing import Self
@@ -18,7 +18,7 @@ def skill_names(size: int) -> tuple[str, ...]:
 
 
 class Scheduler(TD3Agent):
-    """It has an encoder of its own: the skills' encoder never met a reward, and holds none of the signal."""
+    """It has its own encoder, since that of the skills was trained without the market's reward."""
 
     def __init__(self, config: CICConfig, session: Session, skills: Skills, index: int) -> None:
         super().__init__(config, session, index)
@@ -42,7 +42,9 @@ class Scheduler(TD3Agent):
         return super().act(market[:, : self.skills.width], account)
 
     def act(self, market: Tensor, account: Tensor) -> Tensor:
-        return self.skills.perform(market[:, self.skills.width :], account, self.explain(market, account))
+        return self.skills.traded_action(
+            market[:, self.skills.width :], account, self.explain(market, account)
+        )
 
 
 class FixedSkill(Agent):
@@ -59,7 +61,7 @@ class FixedSkill(Agent):
         return self.skills.encoder(observation)
 
     def explain(self, market: Tensor, account: Tensor) -> Tensor:
-        return account[:, :1] * 0 + self.skill  # no shape is computed, so a CUDA graph can hold it
+        return account[:, :1] * 0 + self.skill  # no shape is computed, so a CUDA graph can capture it
 
     def act(self, market: Tensor, account: Tensor) -> Tensor:
-        return self.skills.perform(market, account, self.explain(market, account))
+        return self.skills.traded_action(market, account, self.explain(market, account))

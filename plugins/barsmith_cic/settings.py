@@ -26,7 +26,7 @@ class SkillsConfig(Config):
     exploration: float = Field(default=0.3, ge=0)
     """The deviation of the noise on the skills' actions."""
     temperature: float = Field(default=0.2, gt=0)
-    """Of the contrastive loss."""
+    """The temperature of the contrastive loss."""
     nearest: int = Field(default=12, ge=1)
     """Neighbours in the estimate of entropy."""
     embedding: Literal["learned", "random"] = "learned"
@@ -38,15 +38,15 @@ class SkillsConfig(Config):
     idle_penalty: float = Field(default=0, ge=0)
     """Charged for each bar spent flat."""
     resting: float = Field(default=0.125, ge=0, lt=1)
-    """The share of skills, those whose first number is lowest, that are paid for staying flat."""
+    """The share of skills, those whose first number is lowest, that are rewarded for staying flat."""
     restraint: float = Field(default=0.1, ge=0)
-    """The penalty on the actor's squared outputs, before they are squashed."""
+    """The penalty on the actor's squared outputs, before their tanh."""
     balance: float = Field(default=2, ge=0)
-    """The penalty on the square of all skills' mean exposure, so that they do not crowd onto one side."""
+    """The penalty on the square of all skills' mean exposure, so that they do not all take one side."""
     gamma: float = Field(default=0.3, ge=0, lt=1)
     """The discount per bar."""
     learning_rate: float = Field(default=2e-3, gt=0)
-    """Of the critics and the contrastive networks."""
+    """The learning rate of the critics and the contrastive networks."""
     actor_learning_rate: float = Field(default=1e-3, gt=0)
 
 
@@ -62,7 +62,7 @@ class CICConfig(TD3Config):
     neighbour_reward: float = Field(default=0, ge=0, le=1)
     """The share of each reward in stage 2 that is replaced by the mean of its neighbours'."""
     neighbours: int = Field(default=7, ge=2, le=256)
-    """How many count as near, for that."""
+    """How many neighbours `neighbour_reward` averages."""
 
     @model_validator(mode="before")
     @classmethod

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from barsmith.learn import Batch, Data, Logged, Noise, Population, Session, Trainer
+from barsmith.learn import Batch, Data, Noise, Population, Session, Trainer, Transitions
 from barsmith.policy import Policy
 from barsmith_msfformer.networks import AttendingActor, AttendingCritics
 from barsmith_msfformer.settings import MSFformerConfig
@@ -16,7 +16,7 @@ from barsmith_td3.td3 import TD3Agent
 
 class MSFformer(Trainer):
     def train(self, session: Session) -> Policy:
-        episodes = Episodes(session.experience)  # the encoder is fitted on the way
+        episodes = Episodes(session.experience)  # this also fits the encoder
         return session.reinforce(
             lambda index: MSFformerAgent(self.config, session, index, episodes.profitable), episodes
         )
@@ -25,9 +25,8 @@ class MSFformer(Trainer):
 class Episodes(Data):
     """Experience, with a mark on each transition of an episode that made money. Critics see all of it."""
 
-    def __init__(self, source: Any) -> None:
-        self.source = source
-        self.numbers = (source.episodes if isinstance(source, Logged) else source.episode_numbers()).cpu()
+    def __init__(self, source: Transitions) -> None:
+        self.source, self.numbers = source, source.episodes
         self.profitable = source.values.new_zeros(len(source))
 
     def sample(self, generator: torch.Generator) -> Any:
@@ -35,7 +34,7 @@ class Episodes(Data):
 
     def refresh(self, population: Population[Any], step: int, rng: np.random.Generator) -> None:
         self.source.refresh(population, step, rng)
-        totals = (self.numbers + 1).bincount(self.source.whole_rewards.cpu().double())
+        totals = (self.numbers + 1).bincount(self.source.total_rewards.cpu().double())
         self.profitable.copy_((totals[self.numbers + 1] > 0) & (self.numbers >= 0))
 
     def state(self) -> dict[str, Tensor]:
@@ -43,7 +42,7 @@ class Episodes(Data):
 
 
 class MSFformerAgent(TD3Agent):
-    """Its critics learn as TD3's do. Its actor is stochastic, and its mean trades."""
+    """Its critics learn as TD3's do. Its actor is stochastic, and the mean action is traded."""
 
     config: MSFformerConfig
 
@@ -51,15 +50,15 @@ class MSFformerAgent(TD3Agent):
         super().__init__(config, session, index)
         width = session.encoder()[1]
         self.live.actor = AttendingActor(width, config.hidden, config.tokens)
-        self.live.critics = AttendingCritics(width, config.hidden, session.sizing, config.tokens)
+        self.live.critics = AttendingCritics(width, config.hidden, session.data.sizing, config.tokens)
         self.target = deepcopy(self.live).requires_grad_(False)
         self.profitable, self.sampling = profitable, Noise()
 
     def actor_objective(self, batch: Batch, market: Tensor, action: Tensor) -> Tensor:
-        """The critics judge a draw around `action`, and profitable episodes' actions are made likelier."""
+        """The critics value a sample around `action`. The actor also imitates profitable episodes."""
         log_deviation: Any = self.live.actor.log_deviation
         deviation, copied = log_deviation.exp(), self.profitable[batch.index]
         drawn = (action + deviation * self.sampling.normal(*action.shape)).clamp(-1, 1)
-        surprise = (((batch.action - action) / deviation).square() / 2 + log_deviation).mean(1)
-        cloning = (copied * surprise).sum() / copied.sum().clamp(min=1)
+        negative_log_likelihood = (((batch.action - action) / deviation).square() / 2 + log_deviation).mean(1)
+        cloning = (copied * negative_log_likelihood).sum() / copied.sum().clamp(min=1)
         return super().actor_objective(batch, market, drawn) + self.config.cloning * cloning

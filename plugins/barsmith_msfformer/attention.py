@@ -18,19 +18,19 @@ def pick(nodes: Tensor, count: int, index: Tensor) -> Tensor:
 
 
 class Layer(nn.Module):
-    """From the nodes `given` to the first `asking` of them, each as [nodes, batch, width]."""
+    """From the nodes `given` to the first `queries` of them, each as [nodes, batch, width]."""
 
     links: Tensor
     padding: Tensor
 
-    def __init__(self, pyramid: Pyramid, given: Sequence[int], asking: int, width: int, heads: int) -> None:
+    def __init__(self, pyramid: Pyramid, given: Sequence[int], queries: int, width: int, heads: int) -> None:
         super().__init__()
         place = {node: k for k, node in enumerate(given)}
-        rows = [torch.tensor([place[other] for other in pyramid.links[node]]) for node in given[:asking]]
+        rows = [torch.tensor([place[other] for other in pyramid.links[node]]) for node in given[:queries]]
         links = nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-1)
         self.register_buffer("links", links.clamp(min=0), persistent=False)
         self.register_buffer("padding", torch.where(links < 0, -1e30, 0)[..., None, None], persistent=False)
-        self.given, self.asking, self.slots = len(given), asking, links.shape[1]
+        self.given, self.queries, self.slots = len(given), queries, links.shape[1]
         self.heads, self.size = heads, width // heads
         self.norm = nn.LayerNorm(width)
         self.query, self.key, self.value = (nn.Linear(width, width, bias=False) for _ in range(3))
@@ -41,14 +41,14 @@ class Layer(nn.Module):
 
     def forward(self, nodes: Tensor) -> Tensor:
         normed, per_head = self.norm(nodes), (-1, self.heads, self.size)
-        query = self.query(normed[: self.asking]).reshape(self.asking, 1, *per_head)
+        query = self.query(normed[: self.queries]).reshape(self.queries, 1, *per_head)
         keys, values = (
-            pick(project(normed), self.given, self.links).reshape(self.asking, self.slots, *per_head)
+            pick(project(normed), self.given, self.links).reshape(self.queries, self.slots, *per_head)
             for project in (self.key, self.value)
         )
         weights = ((query * keys).sum(4) * self.size**-0.5 + self.padding).softmax(1)
-        attended = (weights[..., None] * values).sum(1).reshape(self.asking, -1, self.heads * self.size)
-        nodes = nodes[: self.asking] + self.merge(attended)
+        attended = (weights[..., None] * values).sum(1).reshape(self.queries, -1, self.heads * self.size)
+        nodes = nodes[: self.queries] + self.merge(attended)
         return nodes + self.feed_forward(nodes)
 
 
@@ -61,8 +61,8 @@ class SkipAttention(nn.Module):
         super().__init__()
         self.layers, needed = nn.Sequential(), list(read)
         for _ in range(layers):
-            asking, needed = len(needed), pyramid.around(needed)
-            self.layers.insert(0, Layer(pyramid, needed, asking, width, heads))
+            queries, needed = len(needed), pyramid.around(needed)
+            self.layers.insert(0, Layer(pyramid, needed, queries, width, heads))
         self.register_buffer("needed", torch.tensor(needed), persistent=False)
         self.count, self.shape = len(pyramid.links), (len(needed), -1, width)
 

@@ -1,5 +1,7 @@
 """The forecaster as an encoder: fitted once, frozen, and run once for each bar."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 
@@ -8,25 +10,26 @@ from barsmith.learn import Session
 from barsmith.policy import Layout, Window
 from barsmith_msfformer.fitting import Example, Examples, forecasting, repeat_last
 from barsmith_msfformer.forecaster import Forecaster
-from barsmith_msfformer.reuse import STORED_AS, saved_encoder
+from barsmith_msfformer.reuse import STORED_AS, encoder_to_reuse, saved_encoder
 from barsmith_msfformer.settings import EncoderConfig
 
 PRICES = {"close": "candle_0", "high": "candle_1", "low": "candle_2"}
 PASSES, MOST_STEPS = 3, 4000
 MOST_VALIDATION_WINDOWS = 4096
 FEWEST_WINDOWS, AMPLE_WINDOWS = 8, 16_000
-LEAST_DEVIATION = 0.05  # a hidden value that hardly varies is not blown up into noise
+LEAST_DEVIATION = 0.05  # so that a nearly constant hidden value is not scaled up into noise
 
 
 class ForecastEncoder(nn.Module):
     """Its state is the most recent bars, the per-window features, and the forecaster's hidden state.
 
     The first two are there because RevIN removes levels, and a forecaster keeps little of a weak edge.
-    The forecast itself is not: on the training bars it has seen the answers, so a policy would overrate it.
+    The forecast is left out: it was fitted on the training bars, so a policy would trust it too much.
     """
 
     hidden_scale: Tensor
     candle_scale: Tensor
+    reuses = staticmethod(encoder_to_reuse)
 
     def __init__(self, config: EncoderConfig, layout: Layout) -> None:
         super().__init__()
@@ -36,7 +39,7 @@ class ForecastEncoder(nn.Module):
         self.forecaster = self._new_forecaster()
         hidden = ("hidden",) * self.forecaster.hidden_size
         self.layout = Layout(min(config.recent, layout.history), layout.per_bar, layout.per_window + hidden)
-        """Of the state."""
+        """The layout of the state."""
         self.candle = layout.per_bar.index(PRICES["close"]) if PRICES["close"] in layout.per_bar else None
         ahead = range(1, config.horizon + 1) if self.candle is not None else ()
         self.extras = tuple(f"forecast_{price}_{bar}" for price in PRICES for bar in ahead)
@@ -57,7 +60,7 @@ class ForecastEncoder(nn.Module):
         return state, bars.last_close + bars.atr * torch.cat(prices, dim=1).flatten(1).double()
 
     def pretrain(self, session: Session) -> nn.Module:
-        saved = saved_encoder(session, self.config)
+        saved = saved_encoder(session)
         training, validation = self._examples(session)
         if saved:
             self.load_state_dict(saved)
@@ -65,7 +68,7 @@ class ForecastEncoder(nn.Module):
         else:
             self._fit(session, training, validation)
         self._report(session, validation)
-        session.weights[STORED_AS] = self.state_dict()
+        session.store(STORED_AS, self.state_dict())
         return self
 
     def _new_forecaster(self) -> Forecaster:
@@ -100,18 +103,17 @@ class ForecastEncoder(nn.Module):
             seen, future = torch.embedding(observations, rows), newest[rows[:, None] + ahead]
             return Example(layout.series(seen), layout.context(seen), future.transpose(1, 2))
 
-        stride = -(-(len(rows) - split) // MOST_VALIDATION_WINDOWS) | 1  # odd, to meet more hours of the day
+        stride = -(-(len(rows) - split) // MOST_VALIDATION_WINDOWS) | 1  # odd, to cover more hours of the day
         size = self.config.batch_size
         return Examples(at, rows[: split - horizon], size), Examples(at, rows[split::stride], size)
 
     def _fit(self, session: Session, training: Examples, validation: Examples) -> None:
-        # Not from `--steps`: a run resumed with more steps must not change the state under its policy.
+        # Not from `--steps`: a run resumed with more steps must not change the inputs of its policy.
         steps = self.config.steps or min(-(-PASSES * len(training.rows) // training.batch_size), MOST_STEPS)
         if (decay := self.config.weight_decay) is None:
             decay = min(max(AMPLE_WINDOWS / len(training.rows), 1), 10)
         stage = forecasting(self._new_forecaster, training, validation, steps, decay)
-        self.forecaster = session.fit(stage).population.first.averaged
-        del session.weights[stage.name]  # the encoder is stored whole
+        self.forecaster = session.fit(replace(stage, stored=False)).population.first.averaged
         self.to(session.device).eval()
         with torch.no_grad():
             hidden = torch.cat([self.forecaster(example.past, example.context)[1] for example in training])
@@ -122,7 +124,7 @@ class ForecastEncoder(nn.Module):
             self.candle_scale.copy_(self.observed.series(scale)[:, -1, self.candle : self.candle + 3, None])
 
     def _report(self, session: Session, validation: Examples) -> None:
-        """Beside repeat-last, which is easy to beat on returns, stands the error in the price itself."""
+        """Repeating the last value is easy to beat on returns, so the error in the price is reported too."""
         ours = validation.errors(lambda example: self.forecaster(example.past, example.context)[0])
         errors = {
             "mse": ours.square().mean(),
@@ -145,5 +147,5 @@ class ForecastEncoder(nn.Module):
                 "repeating the last close."
             )
         figures = {name: float(error) for name, error in errors.items()}
-        session.report.setdefault("forecaster", {}).update(figures)
+        session.record("forecaster", **figures)
         session.note(text.format(**figures))

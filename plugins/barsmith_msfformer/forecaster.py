@@ -8,7 +8,7 @@ from barsmith_msfformer.attention import SkipAttention
 from barsmith_msfformer.pyramid import CoarserScales, Pyramid
 from barsmith_msfformer.settings import ForecasterConfig
 
-FADING_SPEED = 10  # a level's share must travel from 1 to 0, much farther than any other weight
+FADING_SPEED = 10  # this weight may have to go from 1 to 0, much farther than any other
 
 
 class RevIN(nn.Module):

@@ -19,24 +19,24 @@ class CrossAttention(nn.Module):
     layer that follows.
     """
 
-    def __init__(self, asker: int, width: int, tokens: int) -> None:
+    def __init__(self, querying: int, width: int, tokens: int) -> None:
         super().__init__()
         if width % tokens:
             raise InputError(f"The encoder's {width} values cannot be cut into {tokens} equal tokens.")
         self.tokens, self.size = tokens, width // tokens
-        self.query = nn.Linear(asker, width)
+        self.query = nn.Linear(querying, width)
         self.positions = nn.Parameter(OWN_TOKEN * torch.eye(tokens)[..., None])
 
-    def forward(self, asker: Tensor, market: Tensor) -> Tensor:
-        # As [heads, tokens, size, batch]: with the batch last, these tiny sums run along whole vectors.
-        query = self.query(asker).T.contiguous().reshape(self.tokens, 1, self.size, -1)
+    def forward(self, querying: Tensor, market: Tensor) -> Tensor:
+        # As [heads, tokens, size, batch]: with the batch last, these small sums are vectorised.
+        query = self.query(querying).T.contiguous().reshape(self.tokens, 1, self.size, -1)
         tokens = market.T.contiguous().reshape(1, self.tokens, self.size, -1)
         weights = ((query * tokens).sum(2) * self.size**-0.5 + self.positions).softmax(1)
         return (weights[:, :, None] * tokens).sum(1).reshape(self.tokens * self.size, -1).T
 
 
 class AttendingActor(Actor):
-    """The account asks. It gives the mean of a normal distribution of actions."""
+    """The account is the attention's query. The actor gives the mean of a normal distribution of actions."""
 
     def __init__(self, width: int, hidden: Sequence[int], tokens: int) -> None:
         super().__init__(width, hidden)
@@ -48,7 +48,7 @@ class AttendingActor(Actor):
 
 
 class AttendingCritics(Critics):
-    """The action asks."""
+    """The action is the attention's query."""
 
     def __init__(self, width: int, hidden: Sequence[int], sizing: Sizing, tokens: int) -> None:
         super().__init__(width, hidden, sizing)

@@ -51,8 +51,8 @@ class CoarserScales(nn.Module):
         levels = [finest]
         for convolution, (count, below, above) in zip(self.convolutions, self.steps, strict=True):
             level = levels[-1]
-            if missing := count * above - below:  # the oldest node stands in for those before it
+            if missing := count * above - below:  # pad with copies of the oldest node
                 level = torch.cat([level[:1]] * missing + [level])
-            families = level.reshape(count, above, -1, self.width).permute(1, 2, 0, 3)
-            levels.append(nn.functional.elu(convolution(families.reshape(above, -1, count * self.width))))
+            siblings = level.reshape(count, above, -1, self.width).permute(1, 2, 0, 3)
+            levels.append(nn.functional.elu(convolution(siblings.reshape(above, -1, count * self.width))))
         return torch.cat(levels)

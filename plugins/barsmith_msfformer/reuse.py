@@ -5,41 +5,53 @@ from typing import Any
 
 from torch import Tensor
 
-from barsmith import InputError, Registry
-from barsmith.learn import Session, section
-from barsmith_msfformer.settings import EncoderConfig, NetworkConfig
+from barsmith import InputError, Registry, Version
+from barsmith.learn import Recipe, Session
+from barsmith_msfformer.settings import NetworkConfig
 
 STORED_AS = "encoder"
 
 
-def saved_encoder(session: Session, config: EncoderConfig) -> dict[str, Tensor] | None:
-    """Those of `encoder.reuse`, or under `--init` the parent's, since its policy was trained on them."""
-    parent = Registry().resolve(session.recipe.init) if session.recipe.init else None
-    recipe = parent.manifest.provenance.recipe if parent else {}
-    if recipe.get("encoder") == "msfformer" and config.reuse in (
-        None,
-        recipe["settings"]["encoder"]["reuse"],
-    ):
-        source = parent
-    else:
-        source = Registry().resolve(config.reuse) if config.reuse else None
-    if source is None:
+def encoder_to_reuse(recipe: Recipe) -> Version | None:
+    """The version of `encoder.reuse`. `--init` brings its own encoder, since its policy was trained on it."""
+    parent = Registry().resolve(recipe.init) if recipe.init else None
+    named = recipe.parts["encoder"].config.reuse
+    if parent and _has_encoder(parent) and named in (None, _settings_of(parent)["encoder"]["reuse"]):
+        _check_fit(parent, recipe)
         return None
-    recipe = source.manifest.provenance.recipe
-    if recipe.get("encoder") != "msfformer":
+    if not named:
+        return None
+    if not _has_encoder(source := Registry().resolve(named)):
         raise InputError(f"{source} was not trained with the encoder 'msfformer', so it has none to reuse.")
-    theirs = _shape(recipe["settings"], source.manifest.card.window)
-    ours = _shape(session.recipe.dump()["settings"], session.window)
+    _check_fit(source, recipe)
+    return source
+
+
+def saved_encoder(session: Session) -> dict[str, Tensor] | None:
+    if not session.parent or not _has_encoder(source := session.parent.version):
+        return None
+    session.note(f"The encoder is that of {source}, so the bars which that version saw count as seen.")
+    if (clock := source.manifest.card.clock).lower() != session.data.market.bars.clock.name.lower():
+        session.note(f"Its forecast follows the hours of {clock}, and these bars are on another clock.")
+    return session.parent.weights(STORED_AS)
+
+
+def _has_encoder(version: Version) -> bool:
+    return version.manifest.provenance.recipe.get("encoder") == "msfformer"
+
+
+def _settings_of(version: Version) -> Any:
+    return version.manifest.provenance.recipe["settings"]
+
+
+def _check_fit(source: Version, recipe: Recipe) -> None:
+    theirs = _shape(_settings_of(source), source.manifest.card.window)
+    ours = _shape(recipe.dump()["settings"], recipe.trainer.config.bars_needed)
     if theirs != ours:
         raise InputError(
             f"The encoder of {source} was fitted with {_describe(theirs, ours)}, "
             f"but this run has {_describe(ours, theirs)}."
         )
-    weights = section(session.inherited if source is parent else session.build_on(source), STORED_AS)
-    session.note(f"The encoder is that of {source}, so the bars which that version saw count as seen.")
-    if (clock := source.manifest.card.clock).lower() != session.market.bars.clock.name.lower():
-        session.note(f"Its forecast follows the hours of {clock}, and these bars are on another clock.")
-    return weights
 
 
 def _shape(settings: Mapping[str, Any], window: int) -> dict[str, Any]:

@@ -7,19 +7,17 @@ from barsmith import Config
 from barsmith.policy import Listed
 from barsmith_td3.settings import TD3Config
 
+Children = Annotated[tuple[Annotated[int, Field(ge=2, le=32)], ...], Listed, Field(max_length=8)]
+
 
 class NetworkConfig(Config):
-    """What gives a forecaster's weights their shapes."""
+    """The settings that decide the shapes of a forecaster's weights."""
 
     horizon: int = Field(default=24, ge=1, le=720)
     """Bars to forecast."""
     patch: int = Field(default=1, ge=1, le=256)
     """Bars in each node of the finest level."""
-    children: Annotated[tuple[Annotated[int, Field(ge=2, le=32)], ...], Listed, Field(max_length=8)] = (
-        5,
-        4,
-        6,
-    )
+    children: Children = (5, 4, 6)
     """Children of a node, for each level above the finest. The default makes 120, 24, 6 and 1 nodes."""
     width: int = Field(default=32, ge=2, le=512)
     """Values in a node."""
@@ -44,7 +42,7 @@ class ForecasterConfig(NetworkConfig):
     dropout: float = Field(default=0.1, ge=0, lt=1)
     learning_rate: float = Field(default=2e-3, gt=0)
     weight_decay: float | None = Field(default=None, ge=0)
-    """Default: 1, and up to 10 on a short range, whose noise is soon memorised."""
+    """Default: 1, and up to 10 on a short range, where a network soon memorises the noise."""
     batch_size: int = Field(default=64, ge=1, le=8192)
     steps: int | None = Field(default=None, ge=1)
     """Updates of the forecaster. Default: three passes over the training bars, and at most 4,000."""
@@ -64,7 +62,7 @@ class EncoderConfig(ForecasterConfig):
         """An alias may move before a run is resumed, so the recipe holds the number."""
         if not reference or re.search(r"@\d+$", reference):
             return reference or None
-        from barsmith import Registry
+        from barsmith import Registry  # deferred, so that --help starts quickly
 
         return str(Registry().resolve(reference))
 

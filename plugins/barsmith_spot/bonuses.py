@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from barsmith.learn import Batch, Data, NeighbourTargets, Session, nearest
-from barsmith_spot.density import Density, meaning
+from barsmith_spot.density import Density, canonical_action
 from barsmith_spot.penalty import DensityPenalty
 from barsmith_spot.settings import SpotConfig
 
@@ -27,8 +27,8 @@ def novelty(points: Tensor, count: int) -> Tensor:
 
 
 def latent_entropy(density: Density, batch: Batch) -> Tensor:
-    meant = meaning(batch.action, density.both_sides)
-    mean, log_deviation = density.posterior(density.market(batch.observation), batch.account, meant)
+    canonical = canonical_action(batch.action, density.both_sides)
+    mean, log_deviation = density.posterior(density.market(batch.observation), batch.account, canonical)
     # The same draws for all, so that only the latents make the figures differ.
     noise = torch.randn(LATENT_SAMPLES, density.latent_size, generator=torch.Generator().manual_seed(0))
     return diversity(mean[:, None] + log_deviation.exp()[:, None] * noise.to(mean))
@@ -44,7 +44,7 @@ class BonusPool(NeighbourTargets):
             actions=bool(config.neighbour_action),
             pool=config.neighbour_pool,
         )
-        self.config, self.unit, self.frozen = config, session.reward_unit, penalty.frozen
+        self.config, self.unit, self.frozen = config, session.data.reward_unit, penalty.frozen
 
     def rewards(self, pool: Batch) -> Tensor:
         config, bonus = self.config, torch.zeros_like(pool.reward[:, 0])

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from barsmith.learn import Batch
-from barsmith.policy import Sizing
+from barsmith.policy import PROFITS, Sizing
 from barsmith_td3.networks import Critics
 
 PARTS = 2
@@ -15,12 +15,12 @@ ITERATIONS = 15
 
 def split_reward(batch: Batch) -> Batch:
     """The reward as [batch, 2]: what was realised, and the change of floating profit."""
-    floating = (batch.next_account - batch.account)[:, 1::5].sum(1, keepdim=True)
+    floating = (batch.next_account - batch.account)[:, PROFITS].sum(1, keepdim=True)
     return batch._replace(reward=torch.cat([batch.reward - floating, floating], dim=1))
 
 
 def cagrad(gradients: Tensor, c: float) -> Tensor:
-    """From two gradients, the direction within `c` of their mean that is best for the worse off."""
+    """From two gradients, the direction within `c` of their mean that most improves the worse objective."""
     mean, gap = gradients.mean(0), gradients[0] - gradients[1]
     radius = c * mean.norm()
     # The dual problem is convex in the first gradient's weight, so halving its range finds it.
@@ -39,10 +39,10 @@ class SplitCritics(Critics):
 
     def first(self, market: Tensor, account: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
         """The sum of the parts' values, with CAGrad's direction as its gradient in the action."""
-        parts, still = super().first, action.detach()
-        values, pull_back, *_ = torch.func.vjp(lambda tried: parts(market, account, tried)[0], still)
+        parts, fixed = super().first, action.detach()
+        values, pull_back, *_ = torch.func.vjp(lambda tried: parts(market, account, tried)[0], fixed)
         picks = torch.eye(PARTS, device=action.device)
         gradients = torch.stack([pull_back(pick.expand_as(values))[0].flatten() for pick in picks])
         direction = PARTS * cagrad(gradients.detach(), self.c).view_as(action)
-        value = values.detach().sum(2, keepdim=True) + ((action - still) * direction).sum(1, keepdim=True)
+        value = values.detach().sum(2, keepdim=True) + ((action - fixed) * direction).sum(1, keepdim=True)
         return value, self.sizing.exposure(action)

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from barsmith import InputError, Market
-from barsmith.learn import Arena, RandomEmbedding, nearest, restore
-from barsmith.policy import ACCOUNT_SIZE, ACTION_SIZE
-from barsmith.sim import Source, random_actions
+from barsmith.learn import RandomEmbedding, nearest, restore
+from barsmith.policy import ACCOUNT_SIZE, ACTION_SIZE, ATR, LAST_CLOSE, only
+from barsmith.sim import Source, VectorEnvironment, random_actions
 from barsmith_spot.bonuses import standardised
-from barsmith_spot.density import Choices, meaning
+from barsmith_spot.density import StateActions, canonical_action
 from barsmith_spot.penalty import DensityPenalty
 from barsmith_spot.settings import NoveltyConfig
 
@@ -29,29 +29,32 @@ class NoveltySearch(Source):
             session = restore(config.model, market)
             if not isinstance(session.regularizer, DensityPenalty):
                 raise InputError(f"{config.model} has no density to steer by: only SPOT fits one.")
-            self.market, self.sizing, self.seen = session.market, session.config.sizing, session.seen
+            self.market, self.sizing = session.data.market, session.config.sizing
+            self.seen = session.results().seen
             self.density, self.states = session.regularizer.frozen.density, session.states
         self.embedding = RandomEmbedding(
             RECENT_BARS, ACCOUNT_SIZE, ACTION_SIZE // (2 - self.sizing.both_sides)
         )
         self.memory = torch.zeros(1, self.embedding.output.out_features)
 
-    def act(self, arena: Arena, rng: np.random.Generator) -> NDArray[Any]:
-        episodes, each = len(arena.rows), self.config.candidates
+    def act(self, env: VectorEnvironment, rng: np.random.Generator) -> NDArray[Any]:
+        episodes, each = len(env.rows), self.config.candidates
         rows, account = (
-            values.repeat_interleave(each, 0) for values in (torch.from_numpy(arena.rows), arena.account())
+            values.repeat_interleave(each, 0) for values in (torch.from_numpy(env.rows), env.account())
         )
         actions = torch.from_numpy(random_actions(rng, episodes * each)).float()
-        points = self.embedding(_recent_moves(arena, rows), account, meaning(actions, self.sizing.both_sides))
-        appeal = standardised(nearest(points, self.memory, NEIGHBOURS)[0].mean(1).view(episodes, each))
+        points = self.embedding(
+            _recent_moves(env, rows), account, canonical_action(actions, self.sizing.both_sides)
+        )
+        scores = standardised(nearest(points, self.memory, NEIGHBOURS)[0].mean(1).view(episodes, each))
         if self.density:
-            surprise = self.density.judge(Choices(self.states[rows], account, actions))
-            appeal += self.config.steering * standardised(surprise.view(episodes, each))
-        chosen = appeal.argmax(1) + each * torch.arange(episodes)
+            negative_elbo = self.density.evaluate(StateActions(self.states[rows], account, actions))
+            scores += self.config.steering * standardised(negative_elbo.view(episodes, each))
+        chosen = scores.argmax(1) + each * torch.arange(episodes)
         self.memory = torch.cat([self.memory, points[chosen]])[-MEMORY:]
         return actions[chosen].numpy()
 
 
-def _recent_moves(arena: Arena, rows: Tensor) -> Tensor:
-    closes = arena.scales[(rows[:, None] - torch.arange(RECENT_BARS + 1)).clamp(min=0), 0]
-    return (closes.diff(dim=1) / arena.scales[rows, 1:].clamp(min=1e-12)).float()
+def _recent_moves(env: VectorEnvironment, rows: Tensor) -> Tensor:
+    closes = env.scales[(rows[:, None] - torch.arange(RECENT_BARS + 1)).clamp(min=0), LAST_CLOSE]
+    return (closes.diff(dim=1) / env.scales[rows, only(ATR)].clamp(min=1e-12)).float()

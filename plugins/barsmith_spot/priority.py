@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor
 
-from barsmith.learn import Batch, Logged, Transitions
+from barsmith.learn import Batch, OfflineBuffer, Transitions
 
 HALF_WAY = 0.9
 
 
 def episode_weights(returns: Tensor) -> Tensor:
-    """The article's: they rise with the return, and fall off fast below the best fifth."""
+    """The article's weights: they rise with the return, and fall off fast below the best fifth."""
     best = returns.max()
     floor = returns.min() - 0.1 * best.abs()
     if best <= floor:
@@ -19,14 +19,14 @@ def episode_weights(returns: Tensor) -> Tensor:
 
 
 class Prioritised(Transitions):
-    """An episode by its weight, then any of its transitions."""
+    """Samples an episode by its weight, then one of its transitions uniformly."""
 
-    def __init__(self, logged: Logged) -> None:
+    def __init__(self, logged: OfflineBuffer) -> None:
         super().__init__(logged.observations, 0, logged.batch_size)
         self.rows, self.values = logged.rows, logged.values
         # On the CPU, where sums come out the same every time.
-        _, episode, lengths = logged.episodes.cpu().unique(return_inverse=True, return_counts=True)
-        returns = episode.bincount(self.whole_rewards.cpu().double())
+        _, episode, lengths = logged.episodes.unique(return_inverse=True, return_counts=True)
+        returns = episode.bincount(self.total_rewards.cpu().double())
         reached = (episode_weights(returns) / lengths)[episode].cumsum(0)
         self.reached = (reached / reached[-1]).to(self.values.device)
 

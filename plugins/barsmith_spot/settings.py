@@ -12,11 +12,11 @@ class PenaltyConfig(Config):
     weight: float | None = Field(default=None, ge=0)
     """The paper's lambda; 0 is no penalty. Default: 0.05, and up to 1 on a dataset that covers few bars."""
     warm_up: float = Field(default=0.1, ge=0, le=1)
-    """The share of the steps over which the weight comes in, unless --init gives a trained actor."""
+    """The share of the steps over which the weight rises from 0, unless --init gives a trained actor."""
     cooling: float = Field(default=0.2, ge=0, le=1)
     """Without --dataset, the weight falls over the run, but not below this share of itself."""
     threshold: float = Field(default=0, ge=0, lt=1)
-    """Spare actions that are as likely as this share of the logged ones."""
+    """No penalty for actions that are as likely as the likeliest share of the logged ones."""
     hidden: Widths = (64, 64)
     """Widths of the layers in the density's encoder and decoder."""
     beta: float = Field(default=0.1, gt=0)
@@ -38,7 +38,7 @@ class SpotConfig(TD3Config):
     neighbour_reward: float = Field(default=0, ge=0, le=1)
     """The share of each reward that is replaced by the mean of its neighbours'."""
     neighbour_action: float = Field(default=0, ge=0)
-    """The actor's pull towards the actions that paid in neighbouring states."""
+    """How strongly the actor imitates actions that made a profit in neighbouring states."""
     neighbours: int = Field(default=16, ge=2, le=256)
     """How many count as near."""
     neighbour_pool: int = Field(default=16_384, ge=256, le=262_144)
@@ -46,7 +46,7 @@ class SpotConfig(TD3Config):
     novelty: float = Field(default=0, ge=0)
     """A reward for transitions unlike their neighbours, in deviations of one bar's reward."""
     latent_entropy: float = Field(default=0, ge=0)
-    """A reward for transitions that the density's latent leaves open, in the same unit."""
+    """A reward for transitions whose latent in the density is uncertain, in the same unit."""
     split_reward: bool = False
     """Value realised and floating profit apart, and reconcile their gradients with CAGrad."""
     cagrad: float = Field(default=0.5, ge=0, lt=1)
@@ -57,7 +57,7 @@ class SpotConfig(TD3Config):
 
 class NoveltyConfig(SourceConfig):
     candidates: int = Field(default=8, ge=2, le=256)
-    """Random actions that are weighed at each decision."""
+    """Random actions that are compared at each decision."""
     model: str | None = None
     """A SPOT version. The search also favours actions that its density finds unlikely."""
     steering: float = Field(default=1, ge=0)

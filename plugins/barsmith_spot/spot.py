@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from barsmith import InputError
-from barsmith.learn import Batch, Logged, Session, Stage, Trainer
+from barsmith.learn import Batch, OfflineBuffer, Session, Stage, Trainer
 from barsmith.policy import Policy
 from barsmith_spot.bonuses import BonusPool
 from barsmith_spot.cagrad import SplitCritics, split_reward
-from barsmith_spot.density import meaning
+from barsmith_spot.density import canonical_action
 from barsmith_spot.penalty import DensityPenalty
 from barsmith_spot.priority import Prioritised
 from barsmith_spot.settings import SpotConfig
@@ -41,7 +41,7 @@ class Spot(Trainer):
                 continues="policy",
             )
             population = session.fit(stage).population
-            experience: Any = session.experience
+            experience = session.experience
             with torch.no_grad():
                 experience.refresh(population, end, np.random.default_rng([session.recipe.seed, cycle]))
             penalty.refit(session, experience, f"density-{cycle + 1}")
@@ -61,7 +61,7 @@ class SpotAgent(TD3Agent):
         self.elapsed, self.action_targets = elapsed, data.actions if config.neighbour_action else None
         if config.split_reward:
             self.live.critics = SplitCritics(
-                session.encoder()[1], config.hidden, session.sizing, config.cagrad
+                session.encoder()[1], config.hidden, session.data.sizing, config.cagrad
             )
             self.target.critics = deepcopy(self.live.critics).requires_grad_(False)
         if config.max_critic_error:
@@ -79,7 +79,8 @@ class SpotAgent(TD3Agent):
             loss = loss * (self.critic_error <= config.max_critic_error)
         if self.action_targets is not None:
             ours, theirs = (
-                meaning(each, config.sizing.both_sides) for each in (action, self.action_targets[batch.index])
+                canonical_action(each, config.sizing.both_sides)
+                for each in (action, self.action_targets[batch.index])
             )
             loss = loss + config.neighbour_action * (ours - theirs).square().mean()
         return loss
@@ -89,7 +90,7 @@ class SpotAgent(TD3Agent):
 
 
 def _penalty(config: SpotConfig, session: Session) -> DensityPenalty:
-    """Refuses what cannot work before the density is fitted."""
+    """Refuses impossible settings first, since fitting the density takes time."""
     offline = session.recipe.dataset
     if session.recipe.parts["regularizer"].part.name != "spot":
         raise InputError("The trainer 'spot' is its own regularizer; use another with 'td3'.")
@@ -105,7 +106,7 @@ def _penalty(config: SpotConfig, session: Session) -> DensityPenalty:
 
 def _with_additions(config: SpotConfig, session: Session, penalty: DensityPenalty) -> Any:
     data = session.experience
-    if config.priority and isinstance(data, Logged):
+    if config.priority and isinstance(data, OfflineBuffer):
         data = Prioritised(data)
     if config.neighbour_reward or config.neighbour_action or config.novelty or config.latent_entropy:
         data = BonusPool(data, config, session, penalty)

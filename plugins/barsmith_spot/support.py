@@ -1,4 +1,4 @@
-"""The support score: whether the model has met such a market, and such an action in it."""
+"""The support score: whether the model was trained on a similar market, and on a similar action."""
 
 from functools import partial
 
@@ -14,14 +14,14 @@ SHRINKAGE = 0.05
 TINY = 1e-6
 
 
-def character(bars: Window, window: int) -> Tensor:
-    """[windows, 11]: volatility, trend, persistence, tails and the candles' shape, lately and overall.
+def regime_features(bars: Window, window: int) -> Tensor:
+    """[windows, 11]: volatility, trend, persistence, tails and the candles' shape, recent and overall.
 
     Observations would not do: they hide the level of volatility, and their dates are always new.
     """
     close, ranges, lag = bars.close, bars.high - bars.low, min(8, window // 2)
     moves = close[:, 1:] - close[:, :-1]
-    squares, echoes = moves * moves, moves[:, 1:] * moves[:, :-1]
+    squares, lagged_products = moves * moves, moves[:, 1:] * moves[:, :-1]
 
     def mean(series: Tensor, span: int = window) -> Tensor:
         return series[:, -span:].mean(1, keepdim=True)
@@ -37,7 +37,7 @@ def character(bars: Window, window: int) -> Tensor:
         size(close - bars.open) / size(ranges),
     ]
     trends = [mean(moves, span) / size(moves, span) for span in (24, window)]
-    persistence = [mean(echoes, span) / size(squares, span) for span in (64, window)]
+    persistence = [mean(lagged_products, span) / size(squares, span) for span in (64, window)]
     return torch.cat([torch.cat(ratios, dim=1).log(), *trends, *persistence], dim=1)
 
 
@@ -62,8 +62,8 @@ class Gaussian(nn.Module):
         return ((values - self.mean) @ self.whitening).square().sum(1, keepdim=True).sqrt()
 
 
-class Likeness(nn.Module):
-    """How like these rows another is. For the scale, each fifth of them is judged by the rest."""
+class Familiarity(nn.Module):
+    """How similar a row is to these rows. The usual distance comes from cross-validation on them."""
 
     def __init__(self, values: Tensor) -> None:
         super().__init__()
@@ -77,19 +77,19 @@ class Likeness(nn.Module):
 
 
 class Regime(nn.Module):
-    """How like the training bars a window is.
+    """How similar a window is to the training bars.
 
-    Volatility is also judged alone, since among ten usual figures an unusual one counts for little.
+    Volatility is also judged alone, since one unusual figure has little effect among ten usual ones.
     """
 
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self.window = session.window
-        values = session.table(partial(character, window=self.window))[: session.training_rows]
-        self.overall, self.volatility = Likeness(values), Likeness(values[:, :1])
+        self.window = session.data.window
+        values = session.data.table(partial(regime_features, window=self.window))[: session.training_rows]
+        self.overall, self.volatility = Familiarity(values), Familiarity(values[:, :1])
 
     def forward(self, bars: Window) -> Tensor:
-        values = character(bars, self.window)
+        values = regime_features(bars, self.window)
         return torch.minimum(self.overall(values), self.volatility(values[:, :1]))
 
 
@@ -100,11 +100,11 @@ class SupportScore(Support):
         super().__init__()
         self.regime, self.density = regime, density
         self.usual, edge = density.percentiles[[50, 99]].clamp(min=0).sqrt().tolist()
-        self.edge = max(edge, self.usual + 0.05)  # a behaviour with no noise leaves room for rounding
+        self.edge = max(edge, self.usual + 0.05)  # allows for rounding if the behaviour has no noise
 
     def encode(self, observation: Tensor, bars: Window) -> Tensor:
         return torch.cat([self.regime(bars), self.density.market(observation)], dim=1)
 
     def forward(self, market: Tensor, account: Tensor, action: Tensor) -> Tensor:
-        distance = self.density.surprise(market[:, 1:], account, action).clamp(min=0).sqrt()
+        distance = self.density.negative_elbo(market[:, 1:], account, action).clamp(min=0).sqrt()
         return torch.minimum(market[:, 0], familiarity(distance, self.usual, self.edge))

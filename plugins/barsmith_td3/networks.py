@@ -34,7 +34,7 @@ class Critics(nn.Module):
         return self._values(market, account, action, first_only=False)[0]
 
     def first(self, market: Tensor, account: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
-        """The first critic's value, which the actor climbs, and the action's exposure."""
+        """The first critic's value, which the actor maximises, and the action's exposure."""
         return self._values(market, account, action, first_only=True)
 
     def _values(

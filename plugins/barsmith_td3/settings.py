@@ -23,4 +23,4 @@ class TD3Config(AgentConfig):
     normalize_q: bool = False
     """Divide the actor's objective by the mean absolute Q, so that a regularizer's weight has no unit."""
     risk_aversion: float = Field(default=0.3, ge=0)
-    """The actor's penalty on squared exposure. It makes size follow conviction."""
+    """The actor's penalty on squared exposure. It makes the size grow with the expected gain."""

@@ -22,7 +22,7 @@ class Networks(nn.Module):
         self.encoder, width = session.encoder()
         self.actor_encoder = None if config.shared_encoder else session.encoder()[0]
         self.actor = Actor(width, config.hidden)
-        self.critics = Critics(width, config.hidden, session.sizing)
+        self.critics = Critics(width, config.hidden, session.data.sizing)
 
     def choose(self, observation: Tensor, market: Tensor, account: Tensor) -> Tensor:
         """`market` is the critics' encoding of the observation."""
@@ -34,14 +34,11 @@ class TD3Agent(Agent):
 
     def __init__(self, config: TD3Config, session: Session, index: int) -> None:
         super().__init__()
-        self.config, self.reward_unit = config, session.reward_unit
+        self.config, self.reward_unit = config, session.data.reward_unit
         self.live = Networks(config, session)
         self.target = deepcopy(self.live).requires_grad_(False)
-        self.smoothing, self.sparsity, self.regularizer = (
-            Noise(),
-            Sparsity(session, index),
-            session.regularizer,
-        )
+        self.smoothing, self.sparsity = Noise(), Sparsity(session, index)
+        self.regularizer = session.regularizer
 
     def updates(self) -> list[Update]:
         config, live = self.config, self.live
@@ -90,7 +87,7 @@ class TD3Agent(Agent):
             loss = loss / value.detach().abs().mean()
         return loss
 
-    # The target networks trade: as a running average of the live ones, they carry less of the batches' noise.
+    # The target networks trade: as a running average of the live ones, they have less noise from the batches.
 
     def encode(self, observation: Tensor) -> Tensor:
         target = self.target

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import pluggy
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # pydantic is slow to import
     from barsmith.core.config import Config
 
 hookimpl = pluggy.HookimplMarker("barsmith")

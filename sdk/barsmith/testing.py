@@ -34,6 +34,7 @@ from barsmith.workflows.train import train
 # A short run that still crosses rounds, stacks members, and exports them however badly they do.
 QUICK = {"members": 2, "round_steps": 16, "min_evidence": -1e9}
 TRAINING_BARS, TRADED_BARS = 1200, 120
+ATTEMPTS = 3  # a tiny change of prices may reverse a close choice once, but hardly three times
 
 
 def check_trainer(
@@ -44,10 +45,12 @@ def check_trainer(
     plugins: Iterable[str | PathLike[str]] = (),
     **options: Any,
 ) -> Model:
-    """Check that it trains, is deterministic, resumes, sees no future bar, exports, matches ONNX and serves.
+    """Check that it trains, is deterministic, resumes, exports, matches ONNX and serves.
+
+    It must not fit on the validation bars, though it may choose among candidates by them.
 
     Takes the keywords of `train`, such as `encoder="mine"`. It works on simulated bars in a temporary home.
-    A broken promise raises AssertionError, or the BarsmithError that a user would see.
+    A failed check raises AssertionError, or the BarsmithError that a user would see.
     """
     for file in plugins:
         catalog().add_file(file)
@@ -70,13 +73,20 @@ def check_trainer(
         mock.patch.dict(os.environ, BARSMITH_HOME=home),
     ):
         model = run(bars)  # publishes only what matches torch, with features that do not peek
-        other_future = _altered(bars, TRAINING_BARS)
-        if _interrupted(run, other_future).content != model.content:  # one run proves all three, if all hold
+        # A dataset holds the exact prices of its bars, so they cannot be changed under it.
+        nudged = partial(_nudged, bars, range(0) if options.get("dataset") else _validation_bars(model, bars))
+        if _interrupted(run, nudged(0)).content != model.content:  # one run proves all three, if all hold
             _expect(
                 run(bars).content == model.content, "is not deterministic: the same seed gave another model"
             )
-            _expect(run(other_future).content == model.content, "sees bars after the end of its range")
-            _expect(False, "does not resume: an interrupted run gave another model")
+            _expect(
+                _interrupted(run, bars).content == model.content,
+                "does not resume: an interrupted run gave another model",
+            )
+            _expect(
+                _repeats(model, (run(nudged(seed)) for seed in range(1, ATTEMPTS + 1))),
+                "fits on its validation rows: every change of one point in their prices gave another model",
+            )
 
         half = TRADED_BARS // 2
         record, changed = (
@@ -99,6 +109,31 @@ def check_trainer(
 def _expect(condition: bool, complaint: str) -> None:
     if not condition:
         raise AssertionError(f"The trainer {complaint}.")
+
+
+def _validation_bars(model: Model, bars: pd.DataFrame) -> range:
+    """Without the last one, whose price also sets the symbol's limits."""
+    assert model.version and model.card.seen
+    trained_on, utc = model.card.seen[0], model.open_market(bars).bars.utc
+    first, stop = utc.searchsorted([trained_on.start.timestamp(), trained_on.end.timestamp()]).tolist()
+    share = model.version.manifest.provenance.recipe["settings"]["validation"]
+    return range(stop - round((stop - first) * share), stop - 1)
+
+
+def _nudged(bars: pd.DataFrame, which: range, seed: int) -> pd.DataFrame:
+    """Moves closes by one point. That changes any fit on them, but rarely a choice among candidates."""
+    change = np.zeros(len(bars))
+    change[which.start : which.stop] = np.random.default_rng(seed).choice([-1e-5, 1e-5], len(which))
+    return bars.assign(close=(bars["close"] + change).round(5).clip(bars["low"], bars["high"]))
+
+
+def _repeats(first: Model, others: Iterable[Model]) -> bool:
+    contents = {first.content}
+    for model in others:
+        if model.content in contents:
+            return True
+        contents.add(model.content)
+    return False
 
 
 def _altered(bars: pd.DataFrame, first: int) -> pd.DataFrame:
@@ -157,7 +192,7 @@ def _ask(client: Client, model: Model, record: Record, bar: int, accounts: Any, 
 
 @contextmanager
 def _server() -> Iterator[Client]:
-    """A process of its own, which loads no plugin: the artifact must stand alone."""
+    """A separate process that loads no plugin, since the artifact must work without it."""
     command = [sys.executable, "-m", "barsmith", "serve", "--port", "0", "--device", "cpu", "--json"]
     with (
         tempfile.TemporaryFile("w+") as log,

@@ -7,11 +7,11 @@ import torch
 import barsmith
 from barsmith.account import feed
 from barsmith.evaluation.trading import decisions_of, trade
-from barsmith.learn.tables import scales_of
 from barsmith.market.bars import Bars
 from barsmith.policy import SizingConfig, action_for
 from barsmith.policy.sizing import Sizing
-from barsmith.sim.arena import Arena
+from barsmith.sim.environment import Arena
+from barsmith.sim.tables import scales_of
 from tests.markets import with_frozen
 from tests.metatrader.policies import Clockwork
 

@@ -1,4 +1,4 @@
-import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -41,7 +41,7 @@ def test_a_published_actor_earns_in_a_backtest_what_it_earned_in_the_environment
     while not over:
         observation, reward, _, over, _ = env.step(actor(torch.tensor(observation)).detach().numpy())
         growth *= 1 + 0.01 * reward
-    traded = env.session.arena().simulator.market
+    traded = env.session.data.environment().simulator.market
     result = barsmith.backtest(env.publish(actor, "mine"), traded)
     assert result.figures["trades"] > 50
     assert 1 + result.figures["net_profit"] / traded.terms.deposit == pytest.approx(growth, abs=1e-4)
@@ -52,11 +52,10 @@ def test_it_sizes_orders_as_training_does(bars, sizing):
     env = TradingVectorEnv(bars, 7, settings={"sizing": sizing})
     env.reset(seed=0)
     env.action_space.seed(0)
-    ours, trainings = env._arena, copy.copy(env._arena)
-    trainings.sizing = env.session.sizing
     for _ in range(20):
-        action = torch.from_numpy(env.action_space.sample())
+        action, ours = torch.from_numpy(env.action_space.sample()), env._env.state()
+        trainings = replace(ours, sizing=env.session.data.sizing)
         np.testing.assert_allclose(ours.orders(action), trainings.orders(action), rtol=1e-7)
-        torch.testing.assert_close(ours.account(), trainings.account())
+        torch.testing.assert_close(ours.account, trainings.account)
         env.step(action.numpy())
-    assert ours.account().any()
+    assert ours.account.any()

@@ -8,7 +8,7 @@ from torch import nn
 from barsmith import open_market
 from barsmith.learn import Learner, Population, Regularizer, Update
 from barsmith.learn.recipe import Recipe
-from barsmith.learn.stepper import Stepper
+from barsmith.learn.train_step import TrainStep
 from barsmith.learn.training import new_session
 from barsmith_td3.td3 import TD3Agent
 
@@ -47,7 +47,7 @@ def test_stored_members_never_overwrite_the_regularizer_that_they_share(members)
 def test_each_member_learns_as_it_would_alone_under_torchs_adam(members, branching):
     batch = torch.linspace(-1, 1, 30).reshape(10, 3)
     population = Population([Regression(seed, branching) for seed in range(members)], CPU)
-    step = Stepper(population, lambda generator: batch, seed=0)
+    step = TrainStep(population, lambda generator: batch, seed=0)
     for number in range(20):
         step(number)
     for seed, member in enumerate(population.members):
@@ -73,7 +73,7 @@ def td3(bars):
 
 def test_td3_delays_the_actor_and_moves_targets_softly(td3):
     population, session = td3
-    step, states = Stepper(population, session.experience.sample, 0), [population.state()]
+    step, states = TrainStep(population, session.experience.sample, 0), [population.state()]
     for number in range(2):
         step(number)
         states.append(population.state())
@@ -98,7 +98,7 @@ def test_td3_aims_at_the_lower_critic_of_a_smoothed_action(td3):
         asked.append(action) or torch.tensor([5.0, 2.0])[:, None, None]
     )
     agent.live.critics.forward = lambda *_: torch.zeros(2, len(batch.reward), 1)
-    wanted = batch.reward / session.reward_unit + 0.5 * 2.0
+    wanted = batch.reward / session.data.reward_unit + 0.5 * 2.0
     assert agent.critic_loss(batch).item() == pytest.approx(wanted.square().mean().item(), rel=1e-5)
     assert asked[0].abs().max() == 0.5 and asked[0].std().item() == pytest.approx(0.2, abs=0.02)
 
@@ -106,7 +106,7 @@ def test_td3_aims_at_the_lower_critic_of_a_smoothed_action(td3):
 def test_experience_stays_in_the_training_bars_and_skips_the_rollover(td3):
     _, session = td3
     now, later = session.experience.rows.numpy()
-    hours = session.market.bars.times[session.market.first + now] // 3600 % 24
+    hours = session.data.market.bars.times[session.data.market.first + now] // 3600 % 24
     assert later.max() < session.training_rows and set(hours) == set(range(2, 24))
     assert set(later - now) <= {0, 1, 2, 3} and ((later - now == 3) == (hours == 23)).mean() > 0.99
     assert session.observations[: session.training_rows].mean(0).abs().max() < 0.02

@@ -100,19 +100,22 @@ class Batches(Data):
         (SchedulesInPython, 1, False, False),
     ],
 )
-def test_a_loss_is_replayed_only_if_nothing_changes(monkeypatch, member, members, ragged, replayed):
+def test_a_loss_is_replayed_only_if_nothing_changes(monkeypatch, caplog, member, members, ragged, replayed):
+    caplog.set_level("INFO", "barsmith")
+
     def fitted(patience):
-        monkeypatch.setattr(recording, "PATIENCE", patience)
+        monkeypatch.setattr(recording, "CALLS_BEFORE_RECORDING", patience)
         torch.manual_seed(0)
         population = Population([member() for _ in range(members)], torch.device("cpu"))
         loop = Loop(Stage("fit", member, Batches(ragged), 30, round_steps=10), population, Run(), seed=0)
-        return loop.fit(Progress(visible=False)).population.state(), *loop.stepper.recordings.values()
+        return loop.fit(Progress(visible=False)).population.state(), *loop.train_step.recordings.values()
 
     (plain, _), (quick, recorded) = fitted(NEVER), fitted(3)
     torch.testing.assert_close(quick, plain, rtol=0, atol=0)
     if not RECORDS_NOISE:
         pytest.skip("the results are the same, but this torch may not record a random generator")
     assert bool(recorded.replay) == replayed
+    assert ("'loss' runs without a recording, which is slower: " in caplog.text) != replayed
 
 
 @pytest.mark.parametrize(
@@ -126,17 +129,17 @@ def test_a_loss_is_replayed_only_if_nothing_changes(monkeypatch, member, members
 )
 def test_every_algorithm_is_replayed_and_learns_the_same(bars, monkeypatch, recordings, algorithm, settings):
     def weights(patience):
-        monkeypatch.setattr(recording, "PATIENCE", patience)
+        monkeypatch.setattr(recording, "CALLS_BEFORE_RECORDING", patience)
         recordings.clear()
         recipe = Recipe.resolve(algorithm, settings | {"members": 2, "batch_size": 32}, steps=8)
         session = new_session(recipe, open_market(bars[:1200]), "cpu")
         session.export, session.evidence = lambda policy: None, lambda population: [0.0] * len(population)
         recipe.trainer.build().train(session)
-        return session.weights
+        return session.results().weights
 
     torch.testing.assert_close(weights(NEVER), weights(2), rtol=0, atol=0)
     if not RECORDS_NOISE:
         pytest.skip("the results are the same, but this torch may not record a random generator")
-    missed = [each for each in recordings if not each.replay or each.doubted]
+    missed = [each for each in recordings if not each.replay or each.needs_check]
     with_a_layer_norm = 1 if algorithm == "msfformer" else 0
     assert len(recordings) >= 2 and len(missed) <= with_a_layer_norm

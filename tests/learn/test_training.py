@@ -10,7 +10,7 @@ import torch
 import barsmith
 from barsmith import InputError, Registry, TrainingError
 from barsmith.learn.progress import Progress
-from barsmith.learn.validation import earned
+from barsmith.learn.validation import select_members
 from tests import signalled
 
 SMALL = {"members": 2, "round_steps": 20, "min_evidence": -1e9}
@@ -49,8 +49,8 @@ def test_on_noise_it_says_so_and_stays_flat():
 
 def test_members_earn_a_place_by_evidence():
     scores = torch.tensor([1.0, 5.2, 2.6, 6.0]).numpy()
-    assert earned(scores, 2.5) == [3, 1]
-    assert earned(scores, 6.5) == []
+    assert select_members(scores, 2.5) == [3, 1]
+    assert select_members(scores, 6.5) == []
 
 
 @pytest.mark.parametrize("first", [20, 27])
@@ -182,15 +182,15 @@ def test_settings_come_from_a_file_and_set_wins(cli, bars_file, tmp_path):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 def test_on_cuda_graphs_replay_exactly_what_eager_steps_do(bars, monkeypatch):
-    from barsmith.learn import stepper
+    from barsmith.learn import train_step as train_step
 
     captured = []
-    capture = stepper.Stepper._capture
+    capture = train_step.TrainStep._capture
     monkeypatch.setattr(
-        stepper.Stepper, "_capture", lambda self, due: captured.append(due) or capture(self, due)
+        train_step.TrainStep, "_capture", lambda self, due: captured.append(due) or capture(self, due)
     )
     train(bars[:900], steps=27, device="cuda")
     graphed = train(bars[:900], steps=50, device="cuda", resume=True)
-    monkeypatch.setattr(stepper, "WARM_UP_STEPS", 10**9)
+    monkeypatch.setattr(train_step, "WARM_UP_STEPS", 10**9)
     assert len(captured) == 4
     assert weights(graphed) == weights(train(bars[:900], "eager", steps=50, device="cuda"))

@@ -14,7 +14,7 @@ from barsmith.export.parity import disagreement, sample_inputs
 from barsmith.learn import Trainer
 from barsmith.learn.catalog import Part, catalog
 from barsmith.learn.loop import Loop
-from barsmith.policy import Feature, Observing
+from barsmith.policy import Feature, Observing, Policy
 from barsmith.signature import Outputs
 from barsmith.testing import check_trainer
 
@@ -66,6 +66,80 @@ def test_a_trainer_with_its_own_randomness_fails(offer):
 
     offer("trainer", Unseeded)
     with pytest.raises(AssertionError, match="not deterministic"):
+        check_trainer("mine")
+
+
+class LeastSquares(Trainer):
+    def rows(self, session):
+        return slice(None)
+
+    def train(self, session):
+        x, y = (table[self.rows(session)].double() for table in (session.observations, session.returns()))
+        position = torch.nn.Linear(x.shape[1], 1, bias=False)
+        position.weight.data = torch.linalg.solve(x.T @ x + 100 * torch.eye(x.shape[1]), x.T @ y).float()[
+            None
+        ]
+        return Observing(session.observer, position)
+
+
+class AFewRowsTooMany(LeastSquares):
+    def rows(self, session):
+        return slice(session.training_rows + 5)
+
+
+class OnlyTheLatest(LeastSquares):
+    def rows(self, session):
+        return slice(-50, None)
+
+
+class ScalesByAllRows(LeastSquares):
+    def rows(self, session):
+        return slice(session.training_rows)
+
+    def train(self, session):
+        policy = super().train(session)
+        policy.network.weight.data /= policy.network(session.observations).detach().std()
+        return policy
+
+
+@pytest.mark.parametrize("trainer", [LeastSquares, AFewRowsTooMany, OnlyTheLatest, ScalesByAllRows])
+def test_a_trainer_that_fits_on_its_validation_rows_fails(offer, trainer):
+    offer("trainer", trainer)
+    with pytest.raises(AssertionError, match="fits on its validation rows"):
+        check_trainer("mine")
+
+
+def test_a_trainer_may_choose_on_its_validation_rows_even_when_one_point_reverses_the_choice(offer):
+    class Chooser(LeastSquares):
+        def rows(self, session):
+            points = (session.data.scales[session.training_rows :, 0].sum() * 1e5).round()
+            chosen.append(int(points) // 2 % 2)
+            return slice(chosen[-1], session.training_rows)
+
+    chosen = []
+    offer("trainer", Chooser)
+    check_trainer("mine")
+    assert len(set(chosen)) == 2
+
+
+@pytest.mark.parametrize(
+    ("ahead", "size", "complaint"),
+    [
+        (100, 1, "decides differently when later bars change"),
+        (-100, 1, "trades differently through the server"),
+        (-100, 2e-4, "decides differently through the server"),  # too small for the smallest lot
+    ],
+)
+def test_a_policy_that_reads_distant_rows_of_its_batch_fails(offer, ahead, size, complaint):
+    """The batches of the export's own check are too small to show it."""
+
+    class Distant(Policy):
+        def encode(self, bars):
+            sides, padding = bars.open[:, -1].sign() * size, torch.zeros(100)
+            return torch.cat([sides, padding])[100:] if ahead > 0 else torch.cat([padding, sides])[:-100]
+
+    offer("trainer", type("Mine", (Trainer,), {"train": lambda self, session: Distant()}))
+    with pytest.raises(AssertionError, match=complaint):
         check_trainer("mine")
 
 

@@ -91,5 +91,5 @@ def test_old_scores_and_untrained_bests_do_not_outlive_a_resume(released):
     session = restore("stopped", Dataset.read("random.parquet").narrowed(barsmith.open_market(FILE, end=END)))
     session.recipe.trainer.build().train(session)
     report = model.version.manifest.provenance.training["policy"]
-    assert report["scores"] == pytest.approx(session.report["policy"]["scores"], abs=1e-4)
+    assert report["scores"] == pytest.approx(session.results().report["policy"]["scores"], abs=1e-4)
     assert [point["step"] for point in report["curve"]] == [0, 20, 40]

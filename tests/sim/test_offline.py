@@ -5,12 +5,11 @@ import pytest
 import torch
 
 import barsmith
-from barsmith.learn import Arena
-from barsmith.learn.offline import respelled
+from barsmith.learn.offline import equivalent_actions
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.training import new_session
 from barsmith.policy import Sizing, SizingConfig
-from barsmith.sim import Dataset, random_actions
+from barsmith.sim import Dataset, VectorEnvironment, random_actions
 
 
 def session_on(bars, dataset, settings=None, **options):
@@ -24,33 +23,35 @@ def test_transitions_are_what_the_simulator_gives(bars, tmp_path):
     session = session_on(bars, out)
     batch, deposit = session.experience.batch(torch.arange(60)), Dataset.read(out).column("equity")[0]
     market = barsmith.open_market(bars, deposit=deposit).warmed_up(256)
-    arena = Arena(market, session.sizing, session.scales, session.market.first)
-    arena.reset([0])
+    env = VectorEnvironment(market, session.data.sizing, session.data.scales, session.data.market.first)
+    env.reset([0])
     held = []
     for step in range(60):
-        assert torch.equal(session.states[arena.rows][0], batch.observation[step])
-        torch.testing.assert_close(arena.account()[0], batch.account[step])
-        before, row = arena.simulator.accounts[0, 0], arena.rows[0]
-        after = arena.simulator.until_next_decision(arena.orders(batch.action[step : step + 1]))[0][0, 0]
+        assert torch.equal(session.states[env.rows][0], batch.observation[step])
+        torch.testing.assert_close(env.account()[0], batch.account[step])
+        before, row = env.simulator.accounts[0, 0], env.rows[0]
+        after = env.simulator.until_next_decision(env.state().orders(batch.action[step : step + 1]))[0][0, 0]
         gain = (after / before - 1) / 0.01
-        held.append(arena.rows[0] - row)
+        held.append(env.rows[0] - row)
         assert float(batch.reward[step]) == pytest.approx(gain / held[-1], abs=1e-5)
-        assert float(session.experience.whole_rewards[step]) == pytest.approx(gain, abs=1e-5)
+        assert float(session.experience.total_rewards[step]) == pytest.approx(gain, abs=1e-5)
     assert set(held) == {1, 3}
     assert torch.equal(batch.next_account[:-1], batch.account[1:])
 
 
 def test_an_open_range_is_the_datasets_and_validation_bars_are_not_trained_on(bars, dataset_file):
     session = session_on(bars, dataset_file)
-    assert 1495 < len(session.market.bars) <= 1500
+    assert 1495 < len(session.data.market.bars) <= 1500
     assert session.training_rows - 4 < session.experience.rows.max() < session.training_rows
 
 
 def test_bars_outside_the_range_are_not_used_but_count_as_seen(bars, dataset_file):
     session = session_on(bars, dataset_file, end=bars.index[1000].to_pydatetime())
     assert session.experience.rows.max() < session.training_rows
-    assert max(period.end for period in session.seen) == Dataset.read(dataset_file).header.seen[0].end
-    assert any("count as seen" in note for note in session.notes)
+    assert (
+        max(period.end for period in session.results().seen) == Dataset.read(dataset_file).header.seen[0].end
+    )
+    assert any("count as seen" in note for note in session.results().notes)
 
 
 def test_a_dataset_that_does_not_fit_is_refused(bars, dataset_file):
@@ -71,13 +72,13 @@ def test_a_dataset_that_does_not_fit_is_refused(bars, dataset_file):
 def test_other_costs_are_pointed_out(bars, dataset_file):
     session = session_on(bars, dataset_file, spread=3)
     assert len(session.experience)
-    assert any("validation has spread 3" in note for note in session.notes)
+    assert any("validation has spread 3" in note for note in session.results().notes)
 
 
 def test_a_respelled_action_gives_the_same_exposure():
     rng, sizing = np.random.default_rng(0), Sizing(SizingConfig())
     actions = random_actions(rng, 1000)
-    others = respelled(actions, rng)
+    others = equivalent_actions(actions, rng)
     assert abs(others).max() <= 1 and abs(others - actions).mean() > 0.2
     torch.testing.assert_close(*(sizing.exposure(torch.from_numpy(each)) for each in (actions, others)))
 

@@ -29,7 +29,7 @@ class Fade(Policy):
 
 class Fader(Trainer):
     def train(self, session):
-        market, lag = session.market, self.config.lag
+        market, lag = session.data.market, self.config.lag
         if log := os.environ.get("FADER_LOG"):
             log = Path(log)
             if log.with_suffix(".stop").exists() and len(log.read_text().splitlines()) == 2:
@@ -41,7 +41,7 @@ class Fader(Trainer):
         closes = market.bars.values[market.first :, 3]
         slope = np.polyfit((closes[lag:] - closes[:-lag])[:-1], np.diff(closes)[lag:], 1)[0]
         curve = [{"step": step, "scores": [step * slope], "losses": {"<b>": 1 / step}} for step in (1, 2)]
-        session.report["</script>"] = {"curve": curve}
+        session.record("</script>", curve=curve)
         return Fade(lag, float(slope) * self.config.gain)
 
 

@@ -24,7 +24,7 @@ def build_model(
     sizing: SizingConfig,
     seen: Sequence[Period] | None,
 ) -> Model:
-    """Export a policy and prove the file against it."""
+    """Export a policy, and check that the file gives the same results."""
     card = Card(
         algorithm=algorithm,
         symbol=market.symbol,

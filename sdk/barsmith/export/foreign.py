@@ -1,4 +1,4 @@
-"""An ONNX network from elsewhere, as a torch module: onnxruntime runs it, and export pastes its graph in."""
+"""An ONNX network from elsewhere, as a torch module: onnxruntime runs it, and export inlines its graph."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,7 +29,7 @@ class OnnxNetwork(nn.Module):
             onnx.checker.check_model(model)
         except (DecodeError, onnx.checker.ValidationError) as error:
             raise InputError(f"{path} is not a valid ONNX model: {str(error).splitlines()[0]}") from None
-        _open_up(model.graph)
+        _relax(model.graph)
         content = model.SerializeToString()
         self.key, self.session, self.graph = (
             sha256(content),
@@ -45,7 +45,7 @@ class OnnxNetwork(nn.Module):
             raise InputError(
                 f"The network takes {len(self.graph.input)} inputs, but the adapter gives {len(inputs)}."
             )
-        outputs = _Call.apply(self, *map(_fitted, inputs, self.graph.input))
+        outputs = _Call.apply(self, *map(_as_input, inputs, self.graph.input))
         return outputs[0] if len(outputs) == 1 else outputs
 
 
@@ -92,8 +92,8 @@ def inline(graph: onnx.GraphProto, networks: Sequence[OnnxNetwork]) -> None:
     graph.node.extend(nodes)
 
 
-def _open_up(graph: onnx.GraphProto) -> None:
-    """Free the batch size, and give a classifier's probabilities as a tensor instead of a list of maps."""
+def _relax(graph: onnx.GraphProto) -> None:
+    """Allow any batch size, and give a classifier's probabilities as a tensor instead of a list of maps."""
     weights = {tensor.name for tensor in graph.initializer}
     for listed in [value for value in graph.input if value.name in weights]:
         graph.input.remove(listed)
@@ -127,7 +127,7 @@ def _converted(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
         ) from None
 
 
-def _fitted(tensor: Tensor, spec: onnx.ValueInfoProto) -> Tensor:
+def _as_input(tensor: Tensor, spec: onnx.ValueInfoProto) -> Tensor:
     wanted = [dim.dim_value or None for dim in spec.type.tensor_type.shape.dim]
     fits = (
         torch.jit.is_tracing()

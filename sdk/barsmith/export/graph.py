@@ -1,10 +1,13 @@
 """From a policy to one self-contained ONNX file that MetaTrader's older onnxruntime also loads."""
 
 import io
+import os
+import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import onnx
 import torch
@@ -27,9 +30,11 @@ from barsmith.signature import (
     Outputs,
 )
 
+STDOUT = 1  # its file descriptor
+
 
 def to_onnx(market_half: MarketHalf, account_half: AccountHalf, card: Card, example: Inputs) -> bytes:
-    """The halves are traced apart and joined, so that the file can be cut again at `MARKET_STATE`."""
+    """The halves are traced separately and joined, so that the file can be split again at `MARKET_STATE`."""
     accounts = {name: torch.from_numpy(values) for name, values in example._asdict().items()}
     windows = {name: accounts.pop(name) for name in Inputs._fields[:2]}
     with torch.no_grad():
@@ -104,10 +109,10 @@ def traced(
 def _exported(
     module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str], rows: Mapping[str, str]
 ) -> bytes:
+    """The only use of the TorchScript exporter. `torch.export` takes about twenty times as long."""
     file = io.BytesIO()
-    silenced = mock.patch.object(torch._C, "_jit_onnx_log")  # or a failure prints the whole graph on stdout
     try:
-        with warnings.catch_warnings(), torch.no_grad(), silenced:
+        with warnings.catch_warnings(), torch.no_grad(), _without_stdout():
             warnings.simplefilter("ignore")  # `Reads` and the parity check find what tracing gets wrong
             torch.onnx.export(
                 module,
@@ -125,6 +130,26 @@ def _exported(
         cause = str(error).strip().splitlines()[0].split(". Please")[0].rstrip(".")
         raise TrainingError(f"The policy cannot be exported to ONNX: {cause}.") from error
     return file.getvalue()
+
+
+@contextmanager
+def _without_stdout() -> Iterator[None]:
+    """When the exporter fails, its C++ code prints the whole graph on stdout, and no option stops it."""
+    if sys.__stdout__ is None:  # a Windows program without a console
+        yield
+        return
+    sys.__stdout__.flush()
+    original = os.dup(STDOUT)
+    try:
+        with (
+            Path(os.devnull).open("wb") as nowhere,
+            redirect_stdout(sys.stderr),
+        ):  # a plugin's prints still show
+            os.dup2(nowhere.fileno(), STDOUT)
+            yield
+    finally:
+        os.dup2(original, STDOUT)
+        os.close(original)
 
 
 def _graph(half: bytes, prefix: str) -> onnx.GraphProto:

@@ -5,9 +5,20 @@ import torch
 
 from barsmith.core.errors import TrainingError
 from barsmith.market.market import Market
+from barsmith.policy.columns import BY_SIDE, LEVELS
 from barsmith.policy.policy import AccountHalf, MarketHalf
 from barsmith.registry.model import Model
-from barsmith.signature import ACCOUNT_COLUMNS, Inputs, Outputs
+from barsmith.signature import (
+    ACCOUNT_COLUMNS,
+    CLOSE,
+    EQUITY,
+    HIGH,
+    LOW,
+    POSITIONS,
+    TARGET_LOTS,
+    Inputs,
+    Outputs,
+)
 
 BATCHES = ((1, 1), (2, 7), (64, 96))  # windows, accounts
 TOLERANCE = 1e-4  # of each output's largest value
@@ -19,15 +30,15 @@ def sample_inputs(market: Market, window: int, windows: int, accounts: int, seed
     before = rng.integers(max(market.first, window), len(market.bars) + 1, windows)
     bars, times = market.bars.windows(before, window, market.bars.clock)
     which = rng.permutation(accounts) % windows
-    close, usual_range = bars[which, -1, 3], (bars[which, :, 1] - bars[which, :, 2]).mean(axis=1)
+    close, usual_range = bars[which, -1, CLOSE], (bars[which, :, HIGH] - bars[which, :, LOW]).mean(axis=1)
     rows = np.zeros((accounts, len(ACCOUNT_COLUMNS)))
-    rows[:, 0] = market.terms.deposit * rng.uniform(1, 100, accounts)
-    for start, sign in ((1, 1), (6, -1)):
+    equity = rows[:, EQUITY] = market.terms.deposit * rng.uniform(1, 100, accounts)
+    for side, sign in zip(np.hsplit(rows[:, POSITIONS], 2), (1, -1), strict=True):
         lots = rng.integers(1, 50, accounts) * market.symbol.min_lot
-        profit = rows[:, 0] * rng.normal(0, 0.003, accounts)
+        profit = equity * rng.normal(0, 0.003, accounts)
         take, stop = sign * usual_range * rng.uniform(1, 6, (2, accounts))
         position = np.column_stack([lots, profit, profit - abs(profit) / 3, close + take, close - stop])
-        rows[:, start : start + 5] = position * (rng.random((accounts, 1)) < 0.4)
+        side[:] = position * (rng.random((accounts, 1)) < 0.4)
     return Inputs(bars, times, which, rows, np.tile(market.limits(), (accounts, 1)))
 
 
@@ -44,16 +55,14 @@ def disagreement(ours: Outputs, theirs: Outputs) -> str | None:
     """The first output on which two runs differ by more than rounding explains."""
     if any(a.shape != b.shape for a, b in zip(ours, theirs, strict=True)):
         return "the shapes of the outputs"
-    # A value on the very edge of a lot step may round either way, so a rare row may differ in lots.
-    same_lots = np.isclose(ours.orders[:, ::3], theirs.orders[:, ::3], rtol=TOLERANCE, atol=0).all(axis=1)
+    # A value exactly on the edge of a lot step may round either way, so a rare row may differ in lots.
+    our_lots, their_lots = ours.orders[:, TARGET_LOTS], theirs.orders[:, TARGET_LOTS]
+    same_lots = np.isclose(our_lots, their_lots, rtol=TOLERANCE, atol=0).all(axis=1)
     if (~same_lots).sum() > 1 + len(ours.orders) // 32:
         return "the lots"
+    distances = [each.orders[same_lots].reshape(BY_SIDE)[..., LEVELS] for each in (ours, theirs)]
     compared = {
-        "the distances": (
-            ours.orders[same_lots][:, [1, 2, 4, 5]],
-            theirs.orders[same_lots][:, [1, 2, 4, 5]],
-            0.0,
-        ),
+        "the distances": (*distances, 0.0),
         "the support score": (ours.support, theirs.support, 1.0),
         "the wanted lots or another extra": (ours.extras, theirs.extras, 1.0),
     }
@@ -81,11 +90,11 @@ def check_parity(model: Model, market_half: MarketHalf, account_half: AccountHal
                 f"The exported policy differs from torch in {differing} on a batch of {accounts}: it may use "
                 "randomness, or a Python `if` on the size of the batch."
             )
-    _check_rows_apart(model, inputs, found)
+    _check_rows_independent(model, inputs, found)
 
 
-def _check_rows_apart(model: Model, inputs: Inputs, together: Outputs) -> None:
-    """A backtest decides later bars in the same batch, and a server other people's accounts."""
+def _check_rows_independent(model: Model, inputs: Inputs, together: Outputs) -> None:
+    """One batch holds later bars in a backtest, and other users' accounts in a server."""
     some = np.arange(0, len(inputs.accounts), 3)
     own = inputs.window[some]
     fewer = Inputs(

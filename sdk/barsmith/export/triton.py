@@ -24,7 +24,7 @@ def export_repository(version: Version, repository: Path, *, gpu: bool) -> Path:
     lines = [
         f'name: "{version.name}"',
         'backend: "onnxruntime"',
-        "max_batch_size: 0  # windows and accounts are counted apart, so callers do the batching",
+        "max_batch_size: 0  # windows and accounts are counted separately, so callers do the batching",
         f"version_policy {{ specific {{ versions: [{version.number}] }} }}",
     ]
     for kind, tensors in (("input", model.session.get_inputs()), ("output", model.session.get_outputs())):

@@ -1,4 +1,4 @@
-"""The SDK's own parts, registered through the same hooks as anyone's."""
+"""The SDK's own parts, registered through the same hooks as any plugin's."""
 
 from barsmith.hooks import Register, hookimpl
 from barsmith.policy.settings import ConvConfig, MacdConfig, MlpConfig, PeriodConfig
@@ -59,5 +59,8 @@ def register_sources(register: Register) -> None:
     register("random", f"{module}:RandomPolicies", config=RandomConfig, help="Random policies.")
     register("model", f"{module}:NoisyModel", config=NoisyModelConfig, help="A model, with noise.")
     register(
-        "history", "barsmith.sim.history_source:Replay", config=HistoryConfig, help="Real trades, replayed."
+        "history",
+        "barsmith.sim.history_source:HistorySource",
+        config=HistoryConfig,
+        help="Real trades, replayed.",
     )

@@ -1,4 +1,4 @@
-"""Finds plugins and keeps what they register. One plugin's fault is recorded and stops nothing else."""
+"""Finds plugins and keeps what they register. A faulty plugin is reported, and the others still work."""
 
 import importlib.util
 import logging
@@ -8,9 +8,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib.metadata import EntryPoint, entry_points
+from os import PathLike
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pluggy
 
@@ -19,16 +20,13 @@ from barsmith.core.config import Config, suggest
 from barsmith.core.errors import InputError, NotFoundError, PluginError
 from barsmith.learn import builtin
 
-if TYPE_CHECKING:
-    from os import PathLike
-
 KINDS = ("trainer", "encoder", "regularizer", "feature", "reward", "source", "command")
 HOOKS = {f"register_{kind}s": kind for kind in KINDS}
 
 
 @dataclass(frozen=True)
 class Part:
-    """One registered thing."""
+    """Something that a plugin registered: a trainer, a feature, a command and so on."""
 
     kind: str
     name: str
@@ -115,8 +113,8 @@ class Catalog:
             except Exception as error:
                 plugin.problems.append(f"failed in {caller.name}: {error!r}")
 
-    def add_file(self, file: "str | PathLike[str]") -> None:
-        """Load a single-file plugin. It was asked for by name, so its faults are errors."""
+    def add_file(self, file: str | PathLike[str]) -> None:
+        """Load a single-file plugin. The user asked for this file, so a fault in it is an error."""
         path = Path(file).resolve()
         if path in self.files:
             return
@@ -190,5 +188,5 @@ def catalog() -> Catalog:
 
 
 def find_command(name: str) -> Part | None:
-    """Barsmith's own commands start without importing anyone's plugin, so none can slow or stop a server."""
+    """Barsmith's own commands import no third-party plugin, so none can slow or stop a server."""
     return _discover(outside=False).parts("command").get(name) or catalog().parts("command").get(name)

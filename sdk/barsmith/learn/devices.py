@@ -1,4 +1,4 @@
-"""Choosing the device, and the numeric settings that hold while a run lasts."""
+"""Choosing the device, and the numeric settings of a run."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,7 +26,7 @@ def training_on(device: torch.device) -> Iterator[None]:
         torch.random.fork_rng(devices=[torch.cuda.current_device()] if on_gpu else []),
         torch.backends.cudnn.flags(enabled=True, deterministic=True),
     ):
-        if on_gpu:  # TF32 is ample for gradients; the artifact is checked, and served, without it
+        if on_gpu:  # TF32 is enough for gradients; the artifact is checked, and served, without it
             torch.set_float32_matmul_precision("high")
         try:
             yield

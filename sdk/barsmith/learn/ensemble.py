@@ -1,4 +1,4 @@
-"""The policy that a population becomes."""
+"""The policy that combines the chosen members of a population."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from barsmith.learn.learner import Agent, Support
+from barsmith.policy.columns import BUY_EXPOSURE
 from barsmith.policy.observer import Observer
 from barsmith.policy.policy import Policy
 from barsmith.policy.sizing import Sizing, action_for
@@ -53,7 +54,7 @@ class Ensemble(Policy):
     def act(self, market: Tensor, account: Tensor) -> Tensor:
         actions = [member.act(market[:, self.columns[k]], account) for k, member in enumerate(self.members)]
         if not actions:
-            return action_for(account[:, 0] * 0) - account.new_tensor([1, 0, 0, 1, 0, 0])
+            return action_for(account[:, BUY_EXPOSURE] * 0) - account.new_tensor([1, 0, 0, 1, 0, 0])
         return actions[0] if len(actions) == 1 else self.sizing.combine(torch.stack(actions))
 
     def support(self, market: Tensor, account: Tensor, action: Tensor) -> Tensor:

@@ -2,27 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from barsmith.policy.policy import Policy
 from barsmith.policy.window import Window
-
-if TYPE_CHECKING:
-    from barsmith.learn.experience import Batch
-    from barsmith.learn.session import Session
-
-
-class Trainer:
-    """Subclass it and define `train`. On `--resume` it runs again from the top, and finished stages load."""
-
-    def __init__(self, config: Any) -> None:
-        self.config = config
-
-    def train(self, session: "Session") -> Policy:
-        raise NotImplementedError
+from barsmith.sim.transitions import Batch
 
 
 @dataclass(frozen=True)
@@ -43,7 +29,7 @@ class Update:
 
 class Learner(nn.Module):
     """One member of a population. Members run as one batched module, so losses should be tensor code:
-    no `.item()`, no `if` on a value, and randomness from a `Noise`. Others work too, one by one."""
+    no `.item()`, no `if` on a value, and randomness from a `Noise`. Other losses are only slower."""
 
     def updates(self) -> Sequence[Update]:
         raise NotImplementedError
@@ -78,7 +64,7 @@ class Agent(Learner):
 
 
 class Noise(nn.Module):
-    """A random generator of its own, seeded from its attribute's path, so one part never shifts another's."""
+    """A separate random generator, seeded from its attribute's path, so parts do not affect each other."""
 
     generator: torch.Generator | None = None
 
@@ -97,7 +83,7 @@ class Noise(nn.Module):
 
 
 class Support(nn.Module):
-    """How familiar a state and action are, in a policy's two halves."""
+    """The support score: how familiar a state and an action are. It has the two halves of a policy."""
 
     def encode(self, observation: Tensor, bars: Window) -> Tensor:
         raise NotImplementedError
@@ -111,11 +97,11 @@ class Regularizer(nn.Module):
     """Subclass it and define `forward`. It is built once and shared by the members, and may fit stages of
     its own through the session."""
 
-    def __init__(self, config: Any, session: "Session") -> None:
+    def __init__(self, config: Any, session: Any) -> None:
         super().__init__()
         self.config = config
 
-    def forward(self, batch: "Batch", action: Tensor) -> Tensor:
+    def forward(self, batch: Batch, action: Tensor) -> Tensor:
         """One number, added to the loss of the actor that chose `action` for this batch."""
         raise NotImplementedError
 

@@ -15,7 +15,7 @@ from barsmith.learn.population import Member, Population
 from barsmith.learn.progress import Progress
 from barsmith.learn.run import Run, section
 from barsmith.learn.seeds import derive
-from barsmith.learn.stepper import Stepper
+from barsmith.learn.train_step import TrainStep
 
 CHECKPOINT_SECONDS = 15
 Scores = NDArray[np.float64]
@@ -25,7 +25,7 @@ class Data:
     """Where a stage's batches come from. Subclass it and define `sample`."""
 
     def sample(self, generator: torch.Generator) -> Any:
-        """A batch, drawn on the device from tensors that keep their place in memory."""
+        """A batch, drawn on the device from tensors that are changed only in place."""
         raise NotImplementedError
 
     def refresh(self, population: Population[Any], step: int, rng: np.random.Generator) -> None:
@@ -59,7 +59,9 @@ class Stage(Generic[Member]):
     members: int = 1
     round_steps: int = 250
     continues: str | None = None
-    """The stage whose weights this one takes up and hands on, for a trainer that works in cycles."""
+    """For a trainer that works in cycles: the stage whose weights this one starts from and replaces."""
+    stored: bool = True
+    """Whether the version keeps this stage's weights, for `--init`."""
 
 
 @dataclass(frozen=True)
@@ -85,13 +87,13 @@ class Loop(Generic[Member]):
         that the population holds the weights of such a stage, or of a version."""
         self.after = after
         self.stage, self.population, self.run, self.seed = stage, population, run, derive(seed, stage.name)
-        self.stepper = Stepper(population, stage.data.sample, self.seed)
+        self.train_step = TrainStep(population, stage.data.sample, self.seed)
         self.step, self.best, self.scores = 0, population.state(), np.full(len(population), -np.inf)
         self.curve: list[dict[str, Any]] = []
         self.trained_from = (
-            0 if trained else max((each.update.every for each in self.stepper.optimizers), default=0)
+            0 if trained else max((each.update.every for each in self.train_step.optimizers), default=0)
         )
-        """The first step whose weights may be kept: every update has run by then, and moved its targets."""
+        """The first step whose weights may be kept: by then, every update has run and moved its targets."""
 
     def fit(self, progress: Progress) -> Fitted[Member]:
         stage = self.stage
@@ -106,7 +108,7 @@ class Loop(Generic[Member]):
             while self.step < steps and not progress.stopping:
                 if self.step % stage.round_steps == 0:
                     self._begin_round()
-                self.stepper(self.step)
+                self.train_step(self.step)
                 self.step += 1
                 if self.step % stage.round_steps == 0:
                     self._validate()
@@ -118,7 +120,7 @@ class Loop(Generic[Member]):
         if progress.stopping:
             raise KeyboardInterrupt(f"Stopped at step {self.step:,} of {steps:,} ({stage.name}).")
         if self.step % stage.round_steps or not self.curve:
-            self._validate()  # after the checkpoint, since a longer run would not have looked here
+            self._validate()  # not saved, since a longer run would not validate at this step
         self.population.load(self.best)
         self.population.train(False)
         return Fitted(self.population, self.scores, self.curve)
@@ -132,10 +134,10 @@ class Loop(Generic[Member]):
             self.population.train(False)
             self.stage.data.refresh(self.population, self.step, np.random.default_rng([self.seed, self.step]))
             self.population.train(True)
-        self.stepper.begin_round()
+        self.train_step.begin_round()
 
     def _check_finite(self) -> None:
-        watched = self.stepper.losses() | {
+        watched = self.train_step.losses() | {
             "weights": torch.stack(
                 [t.sum() for t in self.population.tensors.values() if t.is_floating_point()]
             )
@@ -149,12 +151,12 @@ class Loop(Generic[Member]):
 
     def _validate(self) -> None:
         self._check_finite()
-        scores = self._compete(self.step >= self.trained_from)
-        losses = {name: float(loss.mean()) for name, loss in self.stepper.losses().items()}
+        scores = self._keep_best(self.step >= self.trained_from)
+        losses = {name: float(loss.mean()) for name, loss in self.train_step.losses().items()}
         self.curve.append({"step": self.step, "scores": scores.round(5).tolist(), "losses": losses})
 
     @torch.no_grad()
-    def _compete(self, trained: ArrayLike) -> Scores:
+    def _keep_best(self, trained: ArrayLike) -> Scores:
         """Score the present weights, and keep those that are trained and their member's best so far."""
         self.population.train(False)
         score = self.stage.score
@@ -175,7 +177,7 @@ class Loop(Generic[Member]):
         self._check_finite()
         groups: dict[str, Mapping[str, Tensor]] = {"now": self.population.tensors, "best": self.best}
         groups |= {"data": self.stage.data.state(), "loop": {"scores": torch.from_numpy(self.scores)}}
-        groups |= {optimizer.name: optimizer.state() for optimizer in self.stepper.optimizers}
+        groups |= {optimizer.name: optimizer.state() for optimizer in self.train_step.optimizers}
         self.run.save(self.stage.name, groups, {"step": self.step, "curve": self.curve, "after": self.after})
         return self.step
 
@@ -184,7 +186,7 @@ class Loop(Generic[Member]):
             return
         tensors, facts = checkpoint
         if facts["after"] != self.after:
-            return  # an earlier stage has been trained further, so these weights and scores are stale
+            return  # an earlier stage has been trained further, so these weights and scores are out of date
         self.step, self.curve, self.scores = facts["step"], facts["curve"], tensors["loop/scores"].numpy()
         for name, tensor in self.stage.data.state().items():
             tensor.copy_(tensors[f"data/{name}"])
@@ -194,7 +196,7 @@ class Loop(Generic[Member]):
             for name, tensor in self.best.items():
                 tensor.copy_(tensors[f"best/{name}"])
         self.population.load(section(tensors, "now"))
-        for optimizer in self.stepper.optimizers:
+        for optimizer in self.train_step.optimizers:
             optimizer.load(section(tensors, optimizer.name))
         if self.step % self.stage.round_steps:  # a part that members share is not in the checkpoint
             with torch.no_grad():
@@ -202,12 +204,12 @@ class Loop(Generic[Member]):
                     member.begin_round(self.step - self.step % self.stage.round_steps)
 
     def _score_again(self, checkpoint: Mapping[str, Tensor]) -> None:
-        """Format 1 scored profit with its drift, and let untrained weights be a member's best."""
+        """Scores in format 1 included the market's drift, and untrained weights could be the best."""
         later = [point["scores"] for point in self.curve if point["step"] >= max(self.trained_from, 1)]
         best_is_trained = (np.reshape(later, (-1, len(self.scores))) == self.scores.round(5)).any(axis=0)
         self.scores = np.full(len(self.scores), -np.inf)
         self.curve = [point | {"scores": [None] * len(self.scores)} for point in self.curve]
-        self._compete(self.trained_from == 0)
+        self._keep_best(self.trained_from == 0)
         for group, trained in (("best", best_is_trained), ("now", self.step >= self.trained_from)):
             self.population.load(section(checkpoint, group))
-            self._compete(trained)
+            self._keep_best(trained)

@@ -6,17 +6,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from barsmith.learn.experience import COLUMNS, Batch, Transitions
+from barsmith.learn.buffers import Transitions
 from barsmith.learn.population import Population
 from barsmith.learn.seeds import seeded
-from barsmith.policy.sizing import ACCOUNT_SIZE, ACTION_SIZE
+from barsmith.policy.columns import ACCOUNT_SIZE, ACTION_SIZE
+from barsmith.sim.transitions import Batch
 
 QUERIES_AT_ONCE, POINTS_AT_ONCE = 512, 32_768  # 64 MB of distances
 POOL = 16_384
 
 
 class RandomEmbedding(nn.Module):
-    """Frozen. Each of its inputs has the same say, however wide it is."""
+    """A frozen random network. Each input has the same influence, however wide it is."""
 
     def __init__(self, *widths: int, size: int = 16, hidden: int = 64) -> None:
         super().__init__()
@@ -25,7 +26,7 @@ class RandomEmbedding(nn.Module):
         self.requires_grad_(False)
 
     def forward(self, *inputs: Tensor) -> Tensor:
-        """Inputs that are left off the end count as zeros."""
+        """Missing inputs at the end count as zeros."""
         mixed = torch.stack([layer(values) for layer, values in zip(self.inputs, inputs, strict=False)])
         return self.output(mixed.sum(0).tanh())
 
@@ -41,7 +42,9 @@ def nearest(queries: Tensor, points: Tensor, count: int) -> tuple[Tensor, Tensor
         best, where = some.new_empty(len(some), 0), some.new_empty(len(some), 0, dtype=torch.int64)
         for start in range(0, len(points), POINTS_AT_ONCE):
             block = points[start : start + POINTS_AT_ONCE]
-            squares = torch.addmm(block.square().sum(1), some, block.T, alpha=-2)  # less the query's own norm
+            squares = torch.addmm(
+                block.square().sum(1), some, block.T, alpha=-2
+            )  # minus the query's own norm
             found, at = squares.topk(min(count, len(block)), largest=False, sorted=False)
             best, order = torch.cat([best, found], 1).topk(min(count, start + len(block)), largest=False)
             where = torch.cat([where, at + start], 1).gather(1, order)
@@ -51,10 +54,10 @@ def nearest(queries: Tensor, points: Tensor, count: int) -> tuple[Tensor, Tensor
 
 
 class NeighbourTargets(Transitions):
-    """Each round, a pool drawn from `source`, whose transitions borrow from their neighbours in the pool.
+    """A pool drawn from `source` in each round, with targets that are averaged over neighbours in the pool.
 
     `reward_share` of each reward becomes the mean reward of the nearest states and actions. With `actions`,
-    `self.actions[batch.index]` is the mean action of the nearest states, weighted towards those that paid.
+    `self.actions[batch.index]` is the mean action of the nearest states, weighted by their rewards.
     """
 
     def __init__(
@@ -86,7 +89,7 @@ class NeighbourTargets(Transitions):
         self.rows.copy_(source.rows[:, drawn])
         self.values.copy_(source.values[drawn])
         pool = self.batch(torch.arange(len(self), device=drawn.device))
-        self.values.split(COLUMNS, dim=1)[2].copy_(self.rewards(pool))
+        self.column("reward").copy_(self.rewards(pool))
         if len(self.actions):
             states = self.embedding(pool.observation, pool.account)
             near = nearest(states, states, self.count)[1]
@@ -99,5 +102,5 @@ class NeighbourTargets(Transitions):
             return pool.reward
         points = self.embedding(pool.observation, pool.account, pool.action)
         distances, near = nearest(points, points, self.count)
-        borrowed = ((-distances).softmax(1)[..., None] * pool.reward[near]).sum(1)
-        return pool.reward.lerp(borrowed, self.reward_share)
+        averaged = ((-distances).softmax(1)[..., None] * pool.reward[near]).sum(1)
+        return pool.reward.lerp(averaged, self.reward_share)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from barsmith.learn.learner import Update
 from barsmith.learn.population import Population
@@ -26,6 +27,7 @@ class Optimizer:
         self._targets, self._live = (
             self._split(population.leaves(pair[side] for pair in update.targets)) for side in range(2)
         )
+        self._move_targets = get_ema_multi_avg_fn(1 - update.tau)
         self._rate = torch.zeros((), device=population.device)
         self.loss = torch.zeros(len(population), device=population.device)
         self._ones = torch.ones_like(self.loss)
@@ -37,7 +39,7 @@ class Optimizer:
     def differentiate(self, batch: Any) -> tuple[Tensor, ...]:
         """Each member's loss, then the gradients."""
         loss = self.population.map(self.name, batch)
-        # Asking for these gradients alone spares the work for every other network in the loss.
+        # Asking for these gradients alone skips the work for every other network in the loss.
         gradients = torch.autograd.grad(loss, self.leaves, self._ones, materialize_grads=True)
         return loss, *(gradient.contiguous() for gradient in gradients)
 
@@ -64,10 +66,10 @@ class Optimizer:
                 maximize=False,
             )
             if self._targets:
-                torch._foreach_lerp_(self._targets, self._live, self.update.tau)
+                self._move_targets(self._targets, self._live, None)
 
     def flush_tiny(self) -> None:
-        """Zero what is decaying towards denormal numbers, on which a CPU is many times slower."""
+        """Set tiny values to zero before they become denormal, which makes a CPU many times slower."""
         for tensors, least in ((self._weights + self._targets + self._first, 1e-12), (self._second, 1e-30)):
             for tensor in tensors:
                 tensor.masked_fill_(tensor.abs() < least, 0)
@@ -84,7 +86,7 @@ class Optimizer:
         self._counts.copy_(state["count"])
 
     def _split(self, tensors: Sequence[Tensor]) -> list[Tensor]:
-        """torch's fused kernels give each tensor of a small network one GPU block; pieces get one each."""
+        """torch's fused kernels use one GPU block for a small tensor. Split into pieces, it gets more."""
         if not self.on_gpu:
             return [tensor.detach() for tensor in tensors]
         return [piece for tensor in tensors for piece in tensor.detach().view(-1).split(self._piece)]

@@ -35,14 +35,14 @@ class Population(Generic[Member]):
             for own, view in zip(owned, stacked, strict=True):
                 own[name].data = view
             self.tensors[name] = stacked.requires_grad_(tensor.requires_grad)
-        # A lone member is quickest called as it is.
+        # A single member is fastest when it is called directly.
         self._leaves = owned[0] if len(owned) == 1 else self.tensors
 
     def __len__(self) -> int:
         return len(self.members)
 
     def leaves(self, modules: Iterable[nn.Module]) -> list[Tensor]:
-        """The tensors that stand for the first member's parameters in these modules."""
+        """The tensors to optimise for these modules of the first member."""
         names = dict.fromkeys(self._names[id(p)] for module in modules for p in module.parameters())
         return [self._leaves[name] for name in names]
 
@@ -62,7 +62,7 @@ class Population(Generic[Member]):
                 self._looped[method] = False
                 return result
             except (RuntimeError, UserWarning):
-                self._looped[method] = True  # a true fault shows again below
+                self._looped[method] = True  # a real bug raises again in the loop below
         if not self._looped[method]:
             return vmap(call, randomness="different")(self.tensors, *each)
         rows = zip(*(tensor.unbind() for tensor in self.tensors.values()), strict=True)

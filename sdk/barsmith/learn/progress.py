@@ -1,4 +1,4 @@
-"""What the user sees of a run, on stderr, and their way to stop it."""
+"""Progress bars and messages on stderr, and the handling of Ctrl-C."""
 
 import math
 import signal

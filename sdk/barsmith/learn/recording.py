@@ -3,76 +3,94 @@
 In a small network, Python, vmap and autograd take as long as the arithmetic.
 """
 
+import logging
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_flatten, tree_unflatten
+from torch.fx.node import map_aggregate
 
-PATIENCE = 100  # calls; recording takes about as long, so a short stage goes without
+CALLS_BEFORE_RECORDING = 100  # recording takes about as long as these, so a short stage is not recorded
 aten = torch.ops.aten
+log = logging.getLogger(__name__)
 
 
 class Recorded:
-    """A recording is trusted only while it gives the function's own results, bit for bit."""
+    """A recording is used only while it gives the function's own results, bit for bit."""
 
     def __init__(
         self,
+        name: str,
         function: Callable[[Any], tuple[Tensor, ...]],
-        undone: Callable[[], AbstractContextManager[list[Tensor]]],
+        rolled_back: Callable[[], AbstractContextManager[list[Tensor]]],
     ) -> None:
-        """`undone` takes back the side effects of its block, and then lists what they had been."""
-        self.function, self.undone = function, undone
+        """`rolled_back` undoes the side effects of its block, and lists the tensors as they were left."""
+        self.name, self.function, self.rolled_back = name, function, rolled_back
         self.replay: Any = None
-        self.doubted, self._calls, self._layout = True, 0, None
+        self.needs_check, self._calls, self._layout = True, 0, None
 
     def __call__(self, batch: Any) -> tuple[Tensor, ...]:
         self._calls += 1
-        if self._calls == PATIENCE:
+        if self._calls == CALLS_BEFORE_RECORDING:
             self._record(batch)
-        elif self.replay and _layout(batch) == self._layout:
-            if self.doubted and not self._agrees(batch):
-                self.replay = None
+        elif self.replay and _layout(tensors := _leaves(batch)) == self._layout:
+            if self.needs_check and not self._agrees(batch):
+                self._give_up("the recording gives other results than the code")
             else:
-                self.doubted = False
-                return self._replayed(batch)
+                self.needs_check = False
+                return self._replayed(tensors)
         return self.function(batch)
 
     def _record(self, batch: Any) -> None:
-        from torch.fx.experimental.proxy_tensor import make_fx
+        from torch.fx.experimental.proxy_tensor import make_fx  # slow to import, and short runs never need it
 
-        tensors, structure = tree_flatten(batch)
+        def flat(*tensors: Tensor) -> tuple[Tensor, ...]:
+            given = iter(tensors)
+            return self.function(map_aggregate(batch, lambda _: next(given)))
+
+        tensors = _leaves(batch)
         try:
-            with self.undone(), warnings.catch_warnings(action="ignore"):
-                graph = make_fx(lambda *flat: self.function(tree_unflatten(flat, structure)))(*tensors)
+            with self.rolled_back(), warnings.catch_warnings(action="ignore"):
+                graph = make_fx(flat)(*tensors)
                 if any(map(_shaped_by_values, graph.graph.nodes)):
+                    self._give_up("the shape of a tensor depends on the values in the batch")
                     return
                 with torch.no_grad():
                     self.replay = torch.jit.trace(_pruned(graph), tuple(tensors), check_trace=False)
-        except Exception:
-            return  # it reads a value, or has a gradient that cannot be traced (LayerNorm's, a convolution's)
-        self._layout = _layout(batch)
+            self._layout = _layout(tensors)
+        except Exception as error:  # the loss reads a value, or its gradient cannot be traced (LayerNorm's)
+            self._give_up(f"{type(error).__name__}: {error}".splitlines()[0])
 
-    def _replayed(self, batch: Any) -> tuple[Tensor, ...]:
+    def _give_up(self, reason: str) -> None:
+        self.replay = None
+        log.info("The loss '%s' runs without a recording, which is slower: %s", self.name, reason)
+
+    def _replayed(self, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
         with torch.no_grad(), torch.jit.optimized_execution(False):  # or it would rearrange the arithmetic
-            return tuple(self.replay(*tree_flatten(batch)[0]))
+            return tuple(self.replay(*tensors))
 
     def _agrees(self, batch: Any) -> bool:
-        with self.undone() as effects:
+        with self.rolled_back() as effects:
             expected = self.function(batch)
         try:
-            with self.undone() as replayed_effects:
-                found = self._replayed(batch)
+            with self.rolled_back() as replayed_effects:
+                found = self._replayed(_leaves(batch))
         except RuntimeError:
             return False
         return all(map(torch.equal, (*expected, *effects), (*found, *replayed_effects)))
 
 
-def _layout(batch: Any) -> Any:
-    return [(each.shape, each.stride()) for each in tree_flatten(batch)[0]]
+def _leaves(batch: Any) -> list[Any]:
+    leaves: list[Any] = []
+    map_aggregate(batch, leaves.append)
+    return leaves
+
+
+def _layout(tensors: Sequence[Tensor]) -> Any:
+    return [(each.shape, each.stride()) for each in tensors]
 
 
 def _shaped_by_values(node: torch.fx.Node) -> bool:

@@ -60,7 +60,7 @@ class Run:
     def load(self, stage: str) -> tuple[dict[str, Tensor], dict[str, Any]] | None:
         if not self.folder or not (path := self.folder / f"{stage}.safetensors").exists():
             return None
-        content = read_file(path)  # not mapped, since Windows cannot replace a file that is
+        content = read_file(path)  # not mapped, since Windows cannot replace a mapped file
         try:
             tensors = load(content)
         except SafetensorError:
@@ -112,7 +112,7 @@ def open_run(
     alike = [folder for folder in runs_of(name) if _key_of(folder) == key] if resume else []
     if resume and not alike:
         raise _nothing_to_resume(name, ours)
-    # A forgotten --resume starts beside the old run, and the next --resume takes whichever got further.
+    # A forgotten --resume starts a second run, and the next --resume takes the one with more steps.
     folder = max(alike, key=_steps_taken) if resume else home() / "runs" / name / f"{key}-{token_hex(3)}"
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -141,7 +141,7 @@ def _key(identity: dict[str, Any]) -> str:
 
 
 def _key_of(folder: Path) -> str:
-    """Not always the one in its name: on Windows, release 0.1.0 kept a time zone as it was typed."""
+    """It may differ from the key in its name: on Windows, release 0.1.0 kept a time zone as typed."""
     try:
         theirs = describe(folder)["identity"]
     except CorruptError:

@@ -1,4 +1,4 @@
-"""One seed derives every generator, by name, so that no random state needs to be saved."""
+"""Every generator is seeded from the run's seed and a name, so no random state needs to be saved."""
 
 import hashlib
 from collections.abc import Iterator

@@ -42,14 +42,14 @@ class AgentConfig(TrainerConfig):
     members: int = Field(default=8, ge=1, le=256)
     """Agents trained together. They differ in seed and in sparsity."""
     sparsity: Strengths = (1.0, 1.5, 2.5, 4.0)
-    """Strengths of the encoder's penalty, dealt out to members in turn."""
+    """Strengths of the encoder's penalty, given to the members in turn."""
     sparsity_ramp: int = Field(default=2000, ge=1)
     """Steps over which the penalty grows to its full strength."""
     sparsity_decay: float = Field(default=0.2, ge=0)
-    """The penalty on the squared weights after the encoder, beside the encoder's own."""
+    """The penalty on the squared weights after the encoder, added to the encoder's own."""
     batch_size: int = Field(default=256, ge=2, le=65_536)
     round_steps: int = Field(default=250, ge=1)
-    """Updates between one collection of experience, and validation, and the next."""
+    """Updates in a round. Each round collects new experience and ends with validation."""
     exploration: float = Field(default=0.3, ge=0)
     """The deviation of the noise on collected actions."""
     min_evidence: float = 2.5

@@ -23,7 +23,7 @@ def penalty_of(encoder: nn.Module) -> Tensor | float:
 class SparseMlp(nn.Module):
     """Dense layers under a group lasso, which drops whole inputs: most of them are noise.
 
-    An input from `ages[k]` bars ago starts smaller and pays more, since recent bars usually say more.
+    An input from `ages[k]` bars ago starts smaller and has a larger penalty, since recent bars matter more.
     """
 
     prices: Tensor

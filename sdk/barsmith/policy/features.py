@@ -12,7 +12,7 @@ from barsmith.market.timeframes import DAY, WEEK
 from barsmith.policy.averages import Average, exponential_weights, simple_weights
 from barsmith.policy.window import Window, true_range
 
-FORGOTTEN = 1e-4  # the most weight that a recursive indicator may leave on bars before its window
+RESIDUAL_WEIGHT = 1e-4  # the most weight that a recursive indicator may leave on bars before its window
 CYCLE_MONTHS, CYCLE_SECONDS = 400 * 12, 146_097 * DAY  # the calendar repeats after these, weekdays too
 
 
@@ -35,8 +35,8 @@ class Feature(nn.Module):
         if (least := math.ceil(bars) + self.history) > self.window:
             raise InputError(f"{type(self).__name__} with these periods needs --set window={least} or more.")
 
-    def needs_to_forget(self, rate: float) -> None:
-        self.needs(math.log(FORGOTTEN) / math.log(1 - rate))
+    def needs_to_converge(self, rate: float) -> None:
+        self.needs(math.log(RESIDUAL_WEIGHT) / math.log(1 - rate))
 
 
 class Candle(Feature):
@@ -51,11 +51,11 @@ class Volume(Feature):
 
 
 class RSI(Feature):
-    """Wilder's, from 0 to 100."""
+    """Wilder's relative strength index, from 0 to 100."""
 
     def __init__(self, config: Any, window: int, history: int) -> None:
         super().__init__(config, window, history)
-        self.needs_to_forget(1 / config.period)
+        self.needs_to_converge(1 / config.period)
         self.average = Average(exponential_weights(window - 1, 1 / config.period), history)
 
     def forward(self, bars: Window) -> Tensor:
@@ -64,7 +64,7 @@ class RSI(Feature):
 
 
 class CCI(Feature):
-    """Of the typical price."""
+    """The commodity channel index of the typical price."""
 
     recent: Tensor
 
@@ -100,7 +100,7 @@ class MACD(Feature):
 
     def __init__(self, config: Any, window: int, history: int) -> None:
         super().__init__(config, window, history)
-        self.needs_to_forget(2 / (max(config.fast, config.slow) + 1))
+        self.needs_to_converge(2 / (max(config.fast, config.slow) + 1))
         self.needs(config.signal)
         fast, slow = (exponential_weights(window, 2 / (period + 1)) for period in (config.fast, config.slow))
         self.main = Average(fast - slow, history)

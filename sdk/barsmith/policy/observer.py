@@ -11,7 +11,7 @@ from barsmith.core.errors import InputError, PluginError
 from barsmith.policy.features import Feature
 from barsmith.policy.window import Window
 
-CLIP = 5.0  # standard deviations: one wild bar must not throw a network off
+CLIP = 5.0  # standard deviations: one extreme bar must not dominate a network's input
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Observer(nn.Module):
         self.mean.copy_(mean)
         self.deviation.copy_(deviation.where(deviation > 1e-6 * (1 + mean.abs()), 1e30))
 
-    def adopt(self, stored: Mapping[str, Tensor], source: str) -> None:
+    def load_scale(self, stored: Mapping[str, Tensor], source: str) -> None:
         """Take another model's scale, so that its weights keep their meaning."""
         if stored["mean"].shape != self.mean.shape or stored.keys() != self.state_dict().keys():
             raise InputError(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from barsmith.policy.columns import BUY_SIZE, SCALE_COLUMNS
 from barsmith.policy.sizing import Sizing, action_for
 from barsmith.policy.window import Window
 
@@ -25,7 +26,7 @@ class Policy(nn.Module):
 
     def support(self, market: Tensor, account: Tensor, action: Tensor) -> Tensor:
         """[accounts], from 0 to 1: how familiar this state and action are."""
-        return action[:, 0] * 0 + 1  # no shape is computed, so a CUDA graph can hold it
+        return action[:, BUY_SIZE] * 0 + 1  # no shape is computed, so a CUDA graph can capture it
 
     def explain(self, market: Tensor, account: Tensor, action: Tensor) -> Tensor:
         """[accounts, extras]. Called only if `extras` names something."""
@@ -62,7 +63,7 @@ class AccountHalf(nn.Module):
 
     def forward(self, state: Tensor, window: Tensor, accounts: Tensor, limits: Tensor) -> tuple[Tensor, ...]:
         state = state[window]
-        scale, market = state[:, :2], state[:, 2:].float()
+        scale, market = state[:, : len(SCALE_COLUMNS)], state[:, len(SCALE_COLUMNS) :].float()
         account = self.sizing.account(scale, accounts, limits)
         action = self.policy.act(market, account)
         orders, extras = self.sizing(action, scale, accounts, limits)

@@ -8,7 +8,7 @@ from barsmith.account.settings import SizingConfig as SizingConfig
 from barsmith.core.config import Config
 
 WARM_UP = 236
-"""Bars that a window holds before the history, so that recursive indicators forget their start."""
+"""Bars that a window holds before the history, so that recursive indicators can converge."""
 
 
 def _listed(value: Any) -> Any:
@@ -36,7 +36,7 @@ class MacdConfig(Config):
 
 class MlpConfig(Config):
     hidden: Widths = (32,)
-    """Widths of the layers. None at all passes the features straight on."""
+    """Widths of the layers. With no layers, the features pass through unchanged."""
 
 
 class ConvConfig(Config):

@@ -1,4 +1,4 @@
-"""Between a policy's six fractions and a broker's lots and prices.
+"""Converts between a policy's fractions and a broker's lots and prices.
 
 An action is (size, take-profit, stop-loss) for the buy side, then for the sell side, each from -1 to 1.
 *Exposure* is a position as a share of the largest one: full size at the nearest stop.
@@ -8,10 +8,21 @@ import torch
 from torch import Tensor, nn
 
 from barsmith.account.settings import SizingConfig
-
-ACTION_SIZE = 6
-ACCOUNT_SIZE = 10
-"""For each side: exposure, profit and aged profit in units of risk, and the distances to its two levels."""
+from barsmith.policy.columns import (
+    ATR,
+    BUY,
+    BUY_EXPOSURE,
+    BY_SIDE,
+    LAST_CLOSE,
+    LEVELS,
+    SELL,
+    SELL_EXPOSURE,
+    SIZES,
+    STOP_LEVEL,
+    STOPS,
+    only,
+)
+from barsmith.signature import EQUITY, HELD_LOTS, POINT, POSITION_COLUMNS, POSITIONS, SIDES, TICK_VALUE
 
 
 def action_for(position: Tensor, take_profit: float = 1.0, stop_loss: float = 0.0) -> Tensor:
@@ -26,7 +37,7 @@ def action_for(position: Tensor, take_profit: float = 1.0, stop_loss: float = 0.
 
 def position_of(account: Tensor) -> Tensor:
     """The signed exposure that an account holds: [..., 1]."""
-    return account[..., 0:1] - account[..., 5:6]
+    return account[..., only(BUY_EXPOSURE)] - account[..., only(SELL_EXPOSURE)]
 
 
 class Sizing(nn.Module):
@@ -48,9 +59,9 @@ class Sizing(nn.Module):
 
     def exposures(self, action: Tensor) -> Tensor:
         """[..., 2]: of the buy side and of the sell side."""
-        size = action[..., 0::3]
+        size = action[..., SIZES]
         size = size + 1 if self.config.both_sides else (size - size.flip(-1)).relu()
-        return size / self._halved_leverage(action[..., 2::3])
+        return size / self._halved_leverage(action[..., STOPS])
 
     def exposure(self, action: Tensor) -> Tensor:
         """[..., 1]: signed."""
@@ -62,38 +73,38 @@ class Sizing(nn.Module):
         return net / self._halved_leverage(torch.where(net > 0, buy_stop, sell_stop))
 
     def _halved_leverage(self, stop: Tensor) -> Tensor | float:
-        """Twice the ratio of a stop's distance to the nearest one: a wider stop buys fewer lots."""
+        """Twice the ratio of a stop's distance to the nearest one: a wider stop allows fewer lots."""
         if not self.by_risk:
             return 2.0
         stretch = self.config.max_stop / self.config.min_stop
         return stop * (stretch - 1) + (stretch + 1)
 
     def combine(self, actions: Tensor) -> Tensor:
-        """One action from [members, accounts, 6]: the mean exposure, with the stops of those who back it."""
+        """One action from [members, accounts, 6]: the mean exposure, with levels weighted by exposure."""
         each = self.exposures(actions)
         mean = each.mean(0)
         if not self.config.both_sides:
             mean = (mean - mean.flip(-1)).relu()
         weights = (each + 1e-6)[..., None]
-        levels = (actions.reshape(actions.shape[0], -1, 2, 3)[..., 1:] * weights).sum(0) / weights.sum(0)
-        size = (mean * self._halved_leverage(levels[..., 1]) - 1).clamp(-1, 1)
+        levels = (actions.reshape(actions.shape[0], *BY_SIDE)[..., LEVELS] * weights).sum(0) / weights.sum(0)
+        size = (mean * self._halved_leverage(levels[..., STOP_LEVEL]) - 1).clamp(-1, 1)
         return torch.cat([size[..., None], levels], dim=2).flatten(1)
 
     def units(self, scale: Tensor, accounts: Tensor, limits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """[accounts, 1] each: the lots of full exposure, the money at risk, and the unit of distances."""
-        point, tick_value, atr = limits[:, 0:1], limits[:, 1:2], scale[:, 1:2]
-        at_risk = accounts[:, 0:1].clamp(min=1e-9) * _double(self.config.risk)
+        point, tick_value, atr = limits[:, only(POINT)], limits[:, only(TICK_VALUE)], scale[:, only(ATR)]
+        at_risk = accounts[:, only(EQUITY)].clamp(min=1e-9) * _double(self.config.risk)
         if not self.by_risk:
             return at_risk * 0 + _double(self.config.max_lots), at_risk, point
         unit = torch.maximum(atr, point)
         return at_risk * point / (unit * tick_value * _double(self.config.min_stop)), at_risk, unit
 
     def account(self, scale: Tensor, accounts: Tensor, limits: Tensor) -> Tensor:
-        """What a policy knows of its account, the same for any deposit and symbol: [accounts, 10]."""
+        """[accounts, ACCOUNT_FEATURES]. They have no unit, so they suit any deposit and symbol."""
         full, at_risk, unit = self.units(scale, accounts, limits)
-        sides = accounts[:, 1:].reshape(-1, 2, 5)
-        origin = (scale[:, 0:1] * self.is_level)[:, None]
-        divisor = torch.cat([full, at_risk, at_risk, unit * self.farthest[0], unit * self.farthest[1]], dim=1)
+        sides = accounts[:, POSITIONS].reshape(-1, len(SIDES), len(POSITION_COLUMNS))
+        origin = (scale[:, only(LAST_CLOSE)] * self.is_level)[:, None]
+        divisor = torch.cat([full, at_risk, at_risk, *(unit * most for most in self.farthest)], dim=1)
         relative = ((sides - origin) / divisor[:, None]).float()
         return (relative * sides.float().sign().abs()).clamp(-3, 3).flatten(1)
 
@@ -104,22 +115,22 @@ class Sizing(nn.Module):
         full, _, unit = self.units(scale, accounts, limits)
         point, _, min_lot, max_lot, lot_step, stops_level = limits.split(1, dim=1)
         action = action.clamp(-1, 1)
-        levels = (action.reshape(-1, 2, 3)[..., 1:] + 1) * (self.span / 2) + self.nearest
+        levels = (action.reshape(BY_SIDE)[..., LEVELS] + 1) * (self.span / 2) + self.nearest
         asked = levels.double() * unit[:, :, None]
         distances = torch.maximum(asked, ((stops_level + 1) * point)[:, :, None])
 
         wanted = self.exposures(action).double() * full
         most = full
-        if self.by_risk:  # a stop that the broker pushes out buys fewer lots
-            wanted = wanted * asked[..., 1] / distances[..., 1]
-            most = full * unit * _double(self.config.min_stop) / distances[..., 1]
-        held = accounts[:, 1::5]
+        if self.by_risk:  # if the broker requires a wider stop, fewer lots are allowed
+            wanted = wanted * asked[..., STOP_LEVEL] / distances[..., STOP_LEVEL]
+            most = full * unit * _double(self.config.min_stop) / distances[..., STOP_LEVEL]
+        held = accounts[:, HELD_LOTS]
         near_enough = ((wanted - held).abs() < full * self.config.band) & (held <= most) & (held > 0)
         lots = torch.where(near_enough & (wanted > 0), held, wanted)
         lots = (torch.minimum(lots, max_lot) / lot_step + 1e-6).long().double() * lot_step
-        trading = (lots + lot_step * 1e-6 >= min_lot) & (scale[:, 1:2] > 0)
+        trading = (lots + lot_step * 1e-6 >= min_lot) & (scale[:, only(ATR)] > 0)
         orders = torch.cat([lots[..., None], distances], dim=2) * trading.double()[..., None]
-        return orders.flatten(1), wanted[:, 0:1] - wanted[:, 1:2]
+        return orders.flatten(1), wanted[:, only(BUY)] - wanted[:, only(SELL)]
 
 
 def _double(value: float) -> Tensor:

@@ -1,9 +1,11 @@
-"""Closed bars as a policy sees them: the same numbers for gold, yen and bitcoin."""
+"""Closed bars as a policy sees them: without units, so that all symbols look alike."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from barsmith.signature import CLOSE, HIGH, LOW, PRICES, VOLUME
 
 
 class Window(NamedTuple):
@@ -25,17 +27,17 @@ class Window(NamedTuple):
     @classmethod
     def of(cls, bars: Tensor, times: Tensor, atr_period: int) -> "Window":
         # float32 cannot tell 1.10001 from 1.10002 well enough, so subtract first.
-        last_close = bars[:, -1:, 3]
-        prices = (bars[:, :, :4] - last_close[:, :, None]).float()
+        last_close = bars[:, -1:, CLOSE]
+        prices = (bars[:, :, PRICES] - last_close[:, :, None]).float()
         recent = prices[:, -atr_period - 1 :]
-        atr = true_range(recent[:, :, 1], recent[:, :, 2], recent[:, :, 3]).mean(1, keepdim=True)
+        atr = true_range(recent[:, :, HIGH], recent[:, :, LOW], recent[:, :, CLOSE]).mean(1, keepdim=True)
         open, high, low, close = (prices / atr.clamp(min=1e-12)[:, :, None]).unbind(2)
-        volume = bars[:, :, 4].float() + 1e-12
+        volume = bars[:, :, VOLUME].float() + 1e-12
         return cls(
             open, high, low, close, volume / volume.mean(1, keepdim=True), times, last_close, atr.double()
         )
 
 
 def true_range(high: Tensor, low: Tensor, close: Tensor) -> Tensor:
-    """Of every bar but the first."""
+    """The true range of every bar except the first."""
     return torch.maximum(high[:, 1:], close[:, :-1]) - torch.minimum(low[:, 1:], close[:, :-1])

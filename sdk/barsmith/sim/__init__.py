@@ -1,4 +1,4 @@
-"""The account simulator, rewards, and collected experience."""
+"""Feature tables, the vector environment, rewards, the rollout loop and datasets."""
 
 from barsmith.core.lazy import exports
 

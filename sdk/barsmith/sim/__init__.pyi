@@ -1,8 +1,12 @@
-from .arena import Simulator as Simulator
 from .dataset import Dataset as Dataset
 from .dataset import merge_datasets as merge_datasets
+from .environment import Simulator as Simulator
+from .environment import State as State
+from .environment import Step as Step
+from .environment import VectorEnvironment as VectorEnvironment
 from .rewards import Outcome as Outcome
 from .rewards import Reward as Reward
+from .rollouts import rollout as rollout
 from .settings import SourceConfig as SourceConfig
 from .sources import Source as Source
 from .sources import random_actions as random_actions

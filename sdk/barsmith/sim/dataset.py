@@ -1,4 +1,4 @@
-"""Collected experience as one Parquet file: a row per decision, with its bar's time and never a window.
+"""Collected experience as one Parquet file: a row per decision, with its bar's time in place of a window.
 
 A transition leads from one row to the next of the same episode. An episode's last row has no action.
 Accounts are stored as a terminal shows them, so that features and rewards are chosen when training.
@@ -26,13 +26,14 @@ from barsmith.market.clocks import iso
 from barsmith.market.market import Market
 from barsmith.market.symbols import same_symbol
 from barsmith.market.timeframes import timeframe_name
+from barsmith.policy import columns
 from barsmith.runtime.card import Period
-from barsmith.signature import ACCOUNT_COLUMNS, SIDES
+from barsmith.signature import ACCOUNT_COLUMNS, PRICES
 
 DATASET_FORMAT = 1
 HEADER_KEY = b"barsmith.dataset"
 MOST_ROWS = 20_000_000
-ACTION_COLUMNS = tuple(f"action_{side}_{name}" for side in SIDES for name in ("size", "take", "stop"))
+ACTION_COLUMNS = tuple(f"action_{name}" for name in columns.ACTION_COLUMNS)
 SCHEMA = pa.schema(
     [("episode", pa.int32()), ("time", pa.timestamp("ms", "UTC")), ("fingerprint", pa.uint32())]
     + [(name, pa.float64()) for name in ("tick_value", *ACCOUNT_COLUMNS)]
@@ -41,7 +42,7 @@ SCHEMA = pa.schema(
 File = str | PathLike[str]
 
 
-class Origin(Config):
+class Collection(Config):
     """One run of `collect`."""
 
     source: str
@@ -59,16 +60,16 @@ class Header(Config):
     point: float
     timeframe: str
     sizing: SizingConfig
-    """What gives the actions their meaning."""
+    """The settings that turned the actions into orders."""
     seen: tuple[Period, ...]
     """The bars that were traded, and those that the acting models had seen."""
-    origins: tuple[Origin, ...]
+    origins: tuple[Collection, ...]
 
 
 def fingerprints(market: Market) -> NDArray[np.uint32]:
     """One per bar, from its four prices, so that any part of a dataset can be checked against any file."""
     digests = np.zeros(len(market.bars), np.uint64)
-    for prices in market.bars.values[:, :4].T:
+    for prices in market.bars.values[:, PRICES].T:
         digests = (digests ^ prices.astype(np.float32).view(np.uint32)) * np.uint64(0x9E3779B97F4A7C15)
     return (digests >> np.uint64(32)).astype(np.uint32)
 
@@ -122,7 +123,7 @@ class Dataset:
                 )
 
     def narrowed(self, market: Market) -> Market:
-        """Where the user has left an end of the range open, it is this dataset's."""
+        """The market, with this dataset's first or last bar where the user gave no start or end."""
         first, stop = market.bars.utc.searchsorted([self.utc.min(), self.utc.max() + 1]).tolist()
         first = market.first if market.terms.start else max(first, market.first)
         stop = len(market.bars) if market.terms.end else stop
@@ -189,7 +190,7 @@ class Dataset:
         rows = self.transitions
         if not len(rows) or np.diff(self.column("episode")).min() < 0 or np.diff(self.utc)[rows].min() <= 0:
             return "its rows are out of order"
-        for name in SCHEMA.names[3:]:
+        for name in ("tick_value", *ACCOUNT_COLUMNS, *ACTION_COLUMNS):
             values, most = (
                 (self.column(name)[rows], 1) if name in ACTION_COLUMNS else (self.column(name), 1e30)
             )
@@ -250,7 +251,7 @@ def _header(stored: parquet.ParquetFile, name: str) -> Header:
 
 
 def costs_of(market: Market) -> str:
-    """In words that do not depend on the range."""
+    """The costs as text, which is the same for any range of these bars."""
     costs, terms = market.costs, market.terms
     swap = "default" if terms.swap is None else f"{terms.swap:g}"
     return (

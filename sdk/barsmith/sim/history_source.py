@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from barsmith.core.arrays import Array
 from barsmith.core.errors import InputError
 from barsmith.market.clocks import Clock, Times, clock, iso
 from barsmith.market.market import Market
@@ -12,17 +13,18 @@ from barsmith.market.symbols import same_symbol
 from barsmith.market.timeframes import HOUR
 from barsmith.market.weeks import BROKERS, OTHERS
 from barsmith.readers.trades import STILL_OPEN, read_trades
-from barsmith.sim.arena import Arena
+from barsmith.signature import HIGH, LOW, OPEN
+from barsmith.sim.environment import VectorEnvironment
 from barsmith.sim.settings import HistoryConfig
-from barsmith.sim.sources import Array, Source, with_sizes
+from barsmith.sim.sources import Source, actions_of
 
 LEAST_MATCH = 0.8  # of entry prices within their bars; feeds differ a little
 
 
-class Replay(Source):
+class HistorySource(Source):
     """Each history is an episode that holds, as each bar opens, what the trader held then.
 
-    Its levels are the farthest, since where a trade ended was not known when it began. Its size is the share
+    The levels are the farthest allowed, since a trade's exit was not known at its entry. The size is a share
     of the largest position so far.
     """
 
@@ -40,9 +42,9 @@ class Replay(Source):
         active, rows = self.held.sum(axis=2) > 0, len(self.market)
         return active.argmax(axis=1), (rows + 1 - active[:, ::-1].argmax(axis=1)).clip(max=rows - 1)
 
-    def act(self, arena: Arena, rng: np.random.Generator) -> Array:
-        sizes = self.sizes[np.arange(len(self.sizes)), arena.rows]
-        return with_sizes(np.ones((len(sizes), 2, 3)), sizes, self.sizing)
+    def act(self, env: VectorEnvironment, rng: np.random.Generator) -> Array:
+        sizes = self.sizes[np.arange(len(self.sizes)), env.rows]
+        return actions_of(sizes, 1.0, self.sizing)
 
     def _lots(self, file: Path) -> Array:
         """[rows, 2]: what each side held as each bar opened."""
@@ -68,7 +70,9 @@ class Replay(Source):
             )
         self._check_prices(file.name, opened[inside], prices[inside], theirs)
         first, stop = (opens.searchsorted(times - self.config.first_tick) for times in (opened, closed))
-        at_open = opens.take(first, mode="clip") <= opened  # it was not yet known to be brief
+        at_open = (
+            opens.take(first, mode="clip") <= opened
+        )  # at the open, nobody knew that it would close soon
         stop = np.maximum(stop, first + (at_open & inside)).clip(max=len(opens))
         if not (stop > first).any():
             raise InputError(
@@ -93,10 +97,10 @@ class Replay(Source):
             times = zone.convert(bars.clock.convert(opened, theirs), bars.clock) + hours * HOUR
             at = (bars.times.searchsorted(times, side="right") - 1).clip(0)
             at_open = exact & (times - bars.times[at] <= self.config.first_tick)
-            high, low = np.where(at_open, bars.values[at, 0], bars.values[at, 1:3].T)
+            high, low = np.where(at_open, bars.values[at, OPEN], bars.values[at][:, [HIGH, LOW]].T)
             return float(((prices >= low - spread) & (prices <= high + 2 * spread)).mean())
 
-        # An opening price lies within the bar before too, so only the exact test sees one a bar early.
+        # An opening price lies within the bar before too, so only the exact test finds a shift of one bar.
         for exact in (True, False):
             shares = {hours: match(exact, hours) for hours in sorted(range(-14, 15), key=abs)}
             best = max(shares, key=shares.__getitem__)

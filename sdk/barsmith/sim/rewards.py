@@ -1,13 +1,11 @@
-"""What a step of trading is worth to a learner."""
+"""Rewards: one number for each step of trading."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from barsmith.signature import ACCOUNT_COLUMNS
-
-Array = NDArray[np.float64]
+from barsmith.core.arrays import Array, Mask
+from barsmith.signature import EQUITY, HELD_LOTS
 
 
 class Outcome(NamedTuple):
@@ -21,12 +19,18 @@ class Outcome(NamedTuple):
     @property
     def gain(self) -> Array:
         """The change of equity after costs, in units of the money at risk."""
-        return (self.after[:, 0] - self.before[:, 0]) / (self.risk * np.maximum(self.before[:, 0], 1e-9))
+        before, after = self.before[:, EQUITY], self.after[:, EQUITY]
+        return (after - before) / (self.risk * np.maximum(before, 1e-9))
 
     @property
-    def idle(self) -> NDArray[np.bool_]:
-        lots = [ACCOUNT_COLUMNS.index(name) for name in ("buy_lots", "sell_lots")]
-        return np.asarray((self.after[:, lots].sum(axis=1) == 0) & (self.gain == 0))
+    def alive(self) -> Mask:
+        """False where the account was ruined."""
+        return self.after[:, EQUITY] > 0
+
+    @property
+    def idle(self) -> Mask:
+        """True where nothing was held."""
+        return np.asarray((self.after[:, HELD_LOTS].sum(axis=1) == 0) & (self.gain == 0))
 
 
 class Reward:
@@ -42,8 +46,3 @@ class Reward:
 class EquityReward(Reward):
     def __call__(self, outcome: Outcome) -> Array:
         return np.asarray(outcome.gain - self.config.idle_penalty * outcome.idle)
-
-
-def per_bar(rewards: Array, bars_held: NDArray[np.int64]) -> Array:
-    """A decision that is held through the rollover earns more, but risks as much more."""
-    return rewards / bars_held.clip(1)

@@ -30,7 +30,7 @@ class SourceConfig(Config):
 
 class RandomConfig(SourceConfig):
     holding: float = Field(default=4, ge=1)
-    """The most bars for which a policy keeps its action, on average."""
+    """The slowest policy keeps its action for this many bars, on average."""
 
 
 class NoisyModelConfig(SourceConfig):

@@ -12,27 +12,29 @@ from barsmith.learn.catalog import catalog
 from barsmith.learn.progress import Progress
 from barsmith.learn.recipe import Budget, nested
 from barsmith.learn.seeds import seeded
-from barsmith.learn.tables import scales_of
 from barsmith.market.timeframes import timeframe_name
-from barsmith.policy.sizing import ACTION_SIZE, Sizing
+from barsmith.policy.columns import ACTION_SIZE
+from barsmith.policy.sizing import Sizing
 from barsmith.readers.markets import open_market
 from barsmith.registry.model import load
 from barsmith.runtime.card import Period
-from barsmith.signature import ACCOUNT_COLUMNS
-from barsmith.sim.arena import Arena, with_ample_deposit
+from barsmith.signature import ACCOUNT_COLUMNS, EQUITY, TICK_VALUE
 from barsmith.sim.dataset import (
     SCHEMA,
+    Collection,
     Dataset,
     File,
     Header,
-    Origin,
     check_size,
     costs_of,
     fingerprints,
     writable,
 )
+from barsmith.sim.environment import VectorEnvironment, with_ample_deposit
+from barsmith.sim.rollouts import rollout
 from barsmith.sim.settings import SourceConfig
 from barsmith.sim.sources import Source
+from barsmith.sim.tables import scales_of
 
 
 def collect(
@@ -58,26 +60,26 @@ def collect(
     model = getattr(config, "model", None)
     market = load(model).open_market(bars, **options) if model else open_market(bars, **options)
     with seeded(seed, "source"), torch.no_grad():
-        trader = part.load()(config, market)
-        market = trader.market
-        shown.say("\n".join([*market.describe(), *trader.notes]))
-        table = _record(trader, source, np.random.default_rng(seed), shown)
+        actor = part.load()(config, market)
+        market = actor.market
+        shown.say("\n".join([*market.describe(), *actor.notes]))
+        table = _record(actor, source, np.random.default_rng(seed), shown)
     times = table["time"].to_numpy().astype("datetime64[s]").astype(np.int64)
-    origin = Origin(
+    origin = Collection(
         source=source,
         settings=config.model_dump(mode="json", exclude={"sizing"}),
         seed=seed,
         episodes=table["episode"][-1].as_py() + 1,
         costs=costs_of(market),
-        notes=tuple(trader.notes),
+        notes=tuple(actor.notes),
     )
     header = Header(
         rows=len(table),
         symbol=market.symbol.name,
         point=market.symbol.point,
         timeframe=timeframe_name(market.bars.timeframe),
-        sizing=trader.sizing,
-        seen=(Period.of((times.min(), times.max() + market.bars.timeframe)), *trader.seen),
+        sizing=actor.sizing,
+        seen=(Period.of((times.min(), times.max() + market.bars.timeframe)), *actor.seen),
         origins=(origin,),
     )
     dataset = Dataset(header, table)
@@ -93,42 +95,38 @@ def _record(source: Source, name: str, rng: np.random.Generator, progress: Progr
     room = lasts - firsts + 1
     check_size(int(room.sum()))
     scales = scales_of(market, source.sizing.atr_period)
-    arena = Arena(with_ample_deposit(market, sizing, scales), sizing, scales, market.first)
-    simulator, places = arena.simulator, room.cumsum() - room
-    simulator.reset(simulator.next_decision(firsts + market.first))
+    env = VectorEnvironment(with_ample_deposit(market, sizing, scales), sizing, scales, market.first)
+    env.reset(env.next_decision(firsts))
+    places, longest = room.cumsum() - room, int(room.max())
     bars = np.full(room.sum(), -1)
     accounts = np.empty((len(bars), len(ACCOUNT_COLUMNS)))
     actions = np.empty((len(bars), ACTION_SIZE), np.float32)
-    live = np.ones(len(room), bool)
-    with progress.bar("collect", 0, int(room.max())) as advance:
-        for step in range(room.max()):
-            live &= simulator.bar <= lasts + market.first
+    live = env.rows <= lasts
+    steps = rollout(env, lambda _: _checked(source.act(env, rng), len(room), name), longest)
+    with progress.bar("collect", 0, longest) as advance:
+        for number, (state, action, after) in enumerate(steps):
+            at = places[live] + number
+            bars[at], accounts[at] = state.rows[live] + market.first, state.accounts[live]
+            actions[at] = action.numpy()[live]
+            live &= (state.accounts[:, EQUITY] > 0) & (after.rows <= lasts) & ~env.simulator.finished
+            advance(number + 1, 0)
             if progress.stopping or not live.any():
                 break
-            action = _checked(source.act(arena, rng), len(live), name)
-            at = places[live] + step
-            bars[at], accounts[at], actions[at] = simulator.bar[live], simulator.accounts[live], action[live]
-            live &= simulator.accounts[:, 0] > 0
-            simulator.until_next_decision(arena.orders(torch.from_numpy(action)))
-            advance(step + 1, 0)
-        advance(int(room.max()), 0)
+        advance(longest, 0)
     if progress.stopping:
         raise KeyboardInterrupt
     if not (used := bars >= 0).any():
         raise InputError("Every bar of this range opens in the rollover; give a longer range.")
-    bars, episodes, actions = (
-        bars[used],
-        np.repeat(np.arange(len(room), dtype=np.int32), room)[used],
-        actions[used],
-    )
+    bars, actions = bars[used], actions[used]
+    episodes = np.repeat(np.arange(len(room), dtype=np.int32), room)[used]
     actions[np.diff(episodes, append=-1) != 0] = np.nan
     columns = [episodes, market.bars.utc[bars] * 1000, fingerprints(market)[bars]]
-    columns += [simulator.limits_at(np.arange(len(market.bars)))[bars, 1]]
+    columns += [env.simulator.limits_at(np.arange(len(market.bars)))[bars, TICK_VALUE]]
     return pa.table([*columns, *(column[used] for column in accounts.T), *actions.T], schema=SCHEMA)
 
 
-def _checked(action: Any, episodes: int, name: str) -> Any:
+def _checked(action: Any, episodes: int, name: str) -> torch.Tensor:
     action = np.asarray(action).astype(np.float32)
     if action.shape != (episodes, ACTION_SIZE) or not np.isfinite(action).all():
         raise PluginError(f"The source '{name}' must return {ACTION_SIZE} finite numbers for each episode.")
-    return action.clip(-1, 1)
+    return torch.from_numpy(action.clip(-1, 1))

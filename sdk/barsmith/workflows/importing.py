@@ -1,4 +1,4 @@
-"""Versioning a network that was trained elsewhere."""
+"""Registering a network that was trained elsewhere."""
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta
@@ -13,9 +13,9 @@ from torch import Tensor
 from barsmith.core.errors import InputError, PluginError
 from barsmith.export.build import build_model
 from barsmith.export.foreign import OnnxNetwork
-from barsmith.learn import tables
 from barsmith.learn.catalog import import_file
 from barsmith.learn.recipe import Recipe
+from barsmith.learn.training_data import raw_features
 from barsmith.market.market import Market
 from barsmith.market.terms import Terms
 from barsmith.policy.observer import Observer
@@ -31,7 +31,7 @@ CHECKED_BARS = 2000
 
 
 class Adapter(Policy):
-    """Says what feeds a network and what its output means. Subclass it and define `encode`.
+    """Gives a network its inputs, and turns its output into a position. Subclass it and define `encode`.
 
     `self.network(tensor, ...)` runs the network, and `self.observe(bars)` gives the columns of `features`.
     """
@@ -51,7 +51,7 @@ def features(bars: Any, settings: Mapping[str, Any] | None = None, **options: An
     """What `Adapter.observe` gives, to train on elsewhere. A row is what is known as its bar opens."""
     recipe = Recipe.without_trainer("features", settings)
     market = open_market(bars, **options).warmed_up(recipe.trainer.config.bars_needed)
-    observer, raw = _observe(recipe, market)
+    observer, raw = raw_features(recipe, market)
     layout, times = observer.layout, market.bars.times[market.first :].astype("datetime64[s]")
     names = [f"{name}[-{age}]" for age in range(layout.history, 0, -1) for name in layout.per_bar]
     return pd.DataFrame(raw.numpy(), pd.DatetimeIndex(times, name="time"), [*names, *layout.per_window])
@@ -76,20 +76,13 @@ def import_model(
     config = recipe.trainer.config
     market = open_market(bars, **options).warmed_up(config.bars_needed)
     latest = market.between(max(market.first, len(market.bars) - CHECKED_BARS), len(market.bars))
-    policy = adapter(OnnxNetwork(Path(network)), _observe(recipe, latest)[0])
+    policy = adapter(OnnxNetwork(Path(network)), raw_features(recipe, latest)[0])
     seen = None if trained_until is None else [_until(trained_until, market)]
     model = build_model(
         policy, market, algorithm="imported", window=config.bars_needed, sizing=config.sizing, seen=seen
     )
     notes = [] if seen else ["No last training date was declared, so no backtest of it can earn `edge`."]
     return register(model, name, market, recipe=recipe.dump() | {"network": policy.network.key}, notes=notes)
-
-
-def _observe(recipe: Recipe, market: Market) -> tuple[Observer, Tensor]:
-    config = recipe.trainer.config
-    return tables.observe(
-        recipe.features, market, config.bars_needed, config.history, config.sizing.atr_period
-    )
 
 
 def _until(day: str | date, market: Market) -> Period:

@@ -20,11 +20,11 @@ from barsmith.core.storage import discard, home, replacing, sha256, write_atomic
 from barsmith.core.stored import Stored, opened
 from barsmith.learn.catalog import catalog
 from barsmith.learn.devices import pick_device
-from barsmith.learn.prepared import FEWEST_BARS
 from barsmith.learn.progress import Progress
 from barsmith.learn.recipe import Recipe, RecipeOptions
-from barsmith.learn.run import identity, packed
+from barsmith.learn.run import identity
 from barsmith.learn.training import fit, new_session
+from barsmith.learn.training_data import FEWEST_BARS
 from barsmith.market.market import Market
 from barsmith.registry.model import Model
 from barsmith.registry.publishing import register
@@ -111,14 +111,10 @@ class Job:
         recipe, threads = self.method.resolve(), torch.get_num_threads()
         torch.set_num_threads(1)  # sums depend on how they are split, and results must not depend on workers
         try:
-            session = new_session(recipe, self.market, self.device)
-            session.seen += self.also_seen
-            model = fit(session)
+            result = fit(new_session(recipe, self.market, self.device, also_seen=self.also_seen))
         finally:
             torch.set_num_threads(threads)
-        recorded = recipe.dump() | {"device": session.device.type}
-        origin = TrainingFacts(recipe=recorded, training=session.report, notes=tuple(session.notes))
-        return Trained(model.content, packed(session.weights, {}) if session.weights else b"", origin)
+        return Trained(result.model.content, result.weights, TrainingFacts(**result.provenance))
 
     def publish(self, trained: Trained, name: str, **training: Any) -> Model:
         origin = trained.origin.model_dump(exclude={"format"})

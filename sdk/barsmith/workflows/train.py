@@ -7,10 +7,12 @@ from typing import Any
 from barsmith.core.errors import InputError, NotFoundError
 from barsmith.core.storage import runs_of
 from barsmith.learn.catalog import catalog
+from barsmith.learn.devices import pick_device
 from barsmith.learn.progress import Progress
 from barsmith.learn.recipe import PART_KINDS, Recipe, RecipeOptions, nested
-from barsmith.learn.run import Run, describe, open_run, packed
-from barsmith.learn.training import fit, new_session
+from barsmith.learn.run import Run, describe, open_run
+from barsmith.learn.session import Session
+from barsmith.learn.training import fit, new_session, training_market
 from barsmith.readers.markets import open_market
 from barsmith.registry.model import Model
 from barsmith.registry.publishing import register
@@ -40,30 +42,17 @@ def train(
     inherited = _inherited(parent, algorithm, asked) if parent else {}
     recipe = asked.resolve(algorithm, dataset=str(dataset) if dataset else None, **inherited)
     market = open_market(bars, expected=parent.manifest.card.symbol if parent else None, **options)
-    session = new_session(
-        recipe, market, device, progress=progress if isinstance(progress, Progress) else Progress(progress)
-    )
-    session.progress.say(
-        "\n".join([*session.market.describe(), f"Training {algorithm} on {session.device.type}."])
-    )
+    trained_on, on = training_market(recipe, market), pick_device(device)
+    shown = progress if isinstance(progress, Progress) else Progress(progress)
+    shown.say("\n".join([*trained_on.describe(), f"Training {algorithm} on {on.type}."]))
     sources = {"bars": paths_of(bars), "options": options, "plugins": list(map(str, catalog().files))}
-    with open_run(name, recipe, market, resume, sources) as session.run:
-        model = fit(session)
-        weights = packed(session.weights, {}) if session.weights else None
-        recorded = recipe.dump() | {"device": session.device.type}
-        return register(
-            model,
-            name,
-            session.market,
-            weights,
-            recipe=recorded,
-            training=session.report,
-            notes=session.notes,
-        )
+    with open_run(name, recipe, market, resume, sources) as run:
+        model, weights, provenance = fit(Session(recipe, trained_on, on, run, shown))
+        return register(model, name, trained_on, weights, **provenance)
 
 
 def export_run(name: str) -> Model:
-    """The best that the last run of `name` has reached, finished or not. It is not registered."""
+    """The best model so far of the last run of `name`, finished or not. It is not registered."""
     if not (runs := runs_of(name)) or not any(runs[-1].glob("*.safetensors")):
         raise NotFoundError(f"'{name}' has no run with a checkpoint.")
     run = describe(runs[-1])
@@ -76,9 +65,8 @@ def export_run(name: str) -> Model:
     market = open_market(run["bars"], **run["options"] | {"symbol": nested(run["identity"])["symbol"]})
     if market.fingerprint != run["identity"]["bars"]:
         raise InputError(f"{market.bars.source} has changed since the last run of '{name}' began.")
-    return fit(
-        new_session(Recipe.resolve(**run["recipe"]), market, "cpu", Run(runs[-1], read_only=True), Progress())
-    )
+    recipe, stopped = Recipe.resolve(**run["recipe"]), Run(runs[-1], read_only=True)
+    return fit(new_session(recipe, market, "cpu", run=stopped, progress=Progress())).model
 
 
 def _inherited(parent: Version, algorithm: str, asked: RecipeOptions) -> dict[str, Any]:

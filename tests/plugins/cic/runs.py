@@ -1,5 +1,5 @@
 import barsmith
-from barsmith_cic.profiles import Survey
+from barsmith_cic.profiles import SkillEvaluation
 
 SPLIT = 2400
 COSTS = {"spread": 6, "commission": 0, "swap": 0, "deposit": 100_000, "device": "cpu"}
@@ -19,5 +19,5 @@ def report_of(model):
     return model.version.manifest.provenance.training
 
 
-def survey_of(model):
-    return Survey.parse(report_of(model)["skills"]["survey"])
+def evaluation_of(model):
+    return SkillEvaluation.parse(report_of(model)["skills"]["survey"])

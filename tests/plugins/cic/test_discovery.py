@@ -9,12 +9,13 @@ from barsmith.learn import Population, Stage
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.training import new_session
 from barsmith.policy import action_for
+from barsmith.sim import rollout
 from barsmith_cic.discovery import REST_BONUS, Discovery, entropy
-from barsmith_cic.networks import STANCE_SIZE, Contrast
-from barsmith_cic.practice import Practice, Rehearsal
+from barsmith_cic.evaluation import evaluate_skills
+from barsmith_cic.networks import POSITION_STATE_SIZE, Contrast
+from barsmith_cic.rollouts import SkillRollouts, position_change
 from barsmith_cic.settings import SkillsConfig
-from barsmith_cic.survey import survey
-from tests.plugins.cic.runs import SMALL, SPLIT, TERMS, survey_of
+from tests.plugins.cic.runs import SMALL, SPLIT, TERMS, evaluation_of
 
 
 @pytest.fixture(scope="module")
@@ -23,11 +24,11 @@ def session(bars):
 
 
 @pytest.fixture(scope="module")
-def practice(session):
-    practice = Practice(SkillsConfig(), session)
+def rollouts(session):
+    rollouts = SkillRollouts(SkillsConfig(), session)
     with torch.no_grad():
-        practice.refresh(Population([learner(session)], session.device), 0, np.random.default_rng(0))
-    return practice
+        rollouts.refresh(Population([learner(session)], session.device), 0, np.random.default_rng(0))
+    return rollouts
 
 
 def learner(session, **settings):
@@ -36,7 +37,7 @@ def learner(session, **settings):
 
 
 def test_held_out_transitions_identify_their_skill(trained, session):
-    after, before = survey_of(trained), survey(learner(session), session)
+    after, before = evaluation_of(trained), evaluate_skills(learner(session), session)
     assert after.identified >= 10 * after.chance > before.identified
     assert after.identified_shuffled == pytest.approx(after.chance, rel=0.3)
     assert not after.collapse
@@ -44,14 +45,14 @@ def test_held_out_transitions_identify_their_skill(trained, session):
 
 
 def test_skills_cover_directions_and_holding_times(trained):
-    found = survey_of(trained)
+    found = evaluation_of(trained)
     assert min(found.kinds["long"], found.kinds["short"]) >= 10
     assert found.kinds["flat"] >= 4
     shortest, longest = found.holding_range
     assert shortest < 5 < 30 < longest
 
 
-def test_the_survey_measures_a_known_behaviour(session):
+def test_the_evaluation_measures_a_known_behaviour(session):
     known = learner(session)
 
     def behave(market, account, skill):
@@ -60,7 +61,7 @@ def test_the_survey_measures_a_known_behaviour(session):
         return action_for(position * (account[:, 5:6] == 0), take_profit=1, stop_loss=-1)
 
     known.skills.forward = behave
-    for profile in survey(known, session).profiles:
+    for profile in evaluate_skills(known, session).profiles:
         if profile.skill[0] > 0.31:
             assert (profile.kind, profile.long, profile.net_exposure) == ("long", 1, 0.5)
             assert (profile.stop_loss, profile.take_profit) == (2, 12)
@@ -73,11 +74,12 @@ def test_the_survey_measures_a_known_behaviour(session):
 
 
 def test_a_transition_leaves_out_the_move_of_the_price(session):
-    rehearsal = Rehearsal(session.arena(), session.states, learner(session).skills, np.arange(50) / 50)
-    move = rehearsal.move(torch.zeros(50, 4), action_for(torch.ones(50), take_profit=1, stop_loss=1))
-    held = move.next_account[:, 0] > 0  # none opens in the rollover
-    assert move.next_account[held, 4].std() > 0.05  # the distance to the stop, as the next decision sees it
-    assert move.transition[held, 1, :4].std(0).max() < 0.02
+    env = session.data.environment()
+    env.reset(env.rows_at(np.arange(50) / 50))
+    (step,) = rollout(env, lambda state: action_for(torch.ones(50), take_profit=1, stop_loss=1), 1)
+    held = step.after.account[:, 0] > 0  # none opens in the rollover
+    assert step.after.account[held, 4].std() > 0.05  # the distance to the stop, as the next decision sees it
+    assert position_change(step)[held, 1, :4].std(0).max() < 0.02
 
 
 def test_entropy_is_the_distance_to_the_nearest_others():
@@ -93,40 +95,40 @@ def test_the_contrastive_loss_has_negatives():
     for network in (contrast.transition, contrast.skill):
         torch.nn.init.zeros_(network[-1].weight)
         torch.nn.init.ones_(network[-1].bias)
-    loss = contrast(torch.randn(64, 2, STANCE_SIZE), torch.randn(64, 4))
+    loss = contrast(torch.randn(64, 2, POSITION_STATE_SIZE), torch.randn(64, 4))
     assert loss.item() == pytest.approx(math.log(64))
 
 
 @torch.no_grad()
-def test_each_setting_adds_its_own_term_to_the_reward(session, practice):
-    lesson = practice.sample(torch.Generator().manual_seed(0))
+def test_each_setting_adds_its_own_term_to_the_reward(session, rollouts):
+    batch = rollouts.sample(torch.Generator().manual_seed(0))
 
     def reward(**settings):
         one = learner(session, **{"entropy_weight": 0, "contrast_weight": 0, "resting": 0} | settings)
-        return (one.rewards(lesson) * one.wishes(lesson.skill)).sum(1, keepdim=True)
+        return (one.rewards(batch) * one.reward_weights(batch.skill)).sum(1, keepdim=True)
 
     plain = learner(session)
     keys, random = (
-        plain.contrast.keys(lesson.transition),
-        plain.random_embedding(lesson.transition.flatten(1)),
+        plain.contrast.keys(batch.transition),
+        plain.random_embedding(batch.transition.flatten(1)),
     )
-    cosine = torch.cosine_similarity(keys, plain.contrast.skill(lesson.skill))[:, None]
-    assert 0 < lesson.idle.mean() < 1
-    torch.testing.assert_close(reward(idle_penalty=2), -2 * lesson.idle)
-    torch.testing.assert_close(reward(resting=0.5), REST_BONUS * lesson.idle * (lesson.skill[:, :1] < 0))
+    cosine = torch.cosine_similarity(keys, plain.contrast.skill(batch.skill))[:, None]
+    assert 0 < batch.idle.mean() < 1
+    torch.testing.assert_close(reward(idle_penalty=2), -2 * batch.idle)
+    torch.testing.assert_close(reward(resting=0.5), REST_BONUS * batch.idle * (batch.skill[:, :1] < 0))
     torch.testing.assert_close(reward(contrast_weight=3), 3 * cosine)
     torch.testing.assert_close(reward(entropy_weight=1), entropy(keys, 128, 12))
     torch.testing.assert_close(reward(entropy_weight=1, embedding="random"), entropy(random, 128, 12))
 
 
-def test_the_random_embedding_stays_frozen(session, practice):
+def test_the_random_embedding_stays_frozen(session, rollouts):
     start = learner(session, embedding="random")
-    end = session.fit(Stage("skills", lambda _: learner(session, embedding="random"), practice, 4))
+    end = session.fit(Stage("skills", lambda _: learner(session, embedding="random"), rollouts, 4))
     for name, weights in end.population.first.state_dict().items():
         if name.startswith(("random_embedding", "contrast", "skills.actor")):
             assert torch.equal(weights, start.state_dict()[name]) == name.startswith("random"), name
 
 
-def test_practice_stays_on_the_training_bars_and_draws_many_skills(session, practice):
-    assert practice.rows.max() < session.training_rows
-    assert len(practice.values[0, :, :4].unique(dim=0)) > 1000
+def test_rollouts_stay_on_the_training_bars_and_draw_many_skills(session, rollouts):
+    assert rollouts.rows.max() < session.training_rows
+    assert len(rollouts.values[0, :, :4].unique(dim=0)) > 1000

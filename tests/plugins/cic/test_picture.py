@@ -4,7 +4,7 @@ import sys
 from xml.etree import ElementTree
 
 from barsmith_cic.picture import picture
-from barsmith_cic.profiles import Profile, Survey
+from barsmith_cic.profiles import Profile, SkillEvaluation
 
 IDLE = Profile(
     skill=(0,), long=0, short=0, exposure=0, net_exposure=0, holding=None, stop_loss=None, take_profit=None
@@ -44,7 +44,7 @@ def test_the_command_refuses_other_models_and_formats(trained, rule, cli, tmp_pa
 
 def test_names_stay_text_and_a_collapse_is_drawn():
     title = "</text><script>alert('€')</script> & co"
-    content = picture(title, Survey(profiles=(IDLE, LONG), identified=0.5, identified_shuffled=0.5))
+    content = picture(title, SkillEvaluation(profiles=(IDLE, LONG), identified=0.5, identified_shuffled=0.5))
     assert title in texts(content)
     assert b"<script" not in content
     assert any("have collapsed (none is short" in text for text in texts(content))
@@ -53,7 +53,7 @@ def test_names_stay_text_and_a_collapse_is_drawn():
 def test_skills_on_one_side_count_as_collapsed_however_distinct():
     short = LONG.model_copy(update={"long": 0, "short": 1, "net_exposure": -0.5})
     one_sided, both = (
-        Survey(profiles=profiles * 32, identified=0.9, identified_shuffled=0)
+        SkillEvaluation(profiles=profiles * 32, identified=0.9, identified_shuffled=0)
         for profiles in ((LONG, IDLE), (LONG, short))
     )
     assert (one_sided.collapse, both.collapse) == (["none is short"], [])

@@ -6,7 +6,7 @@ from safetensors.torch import load as load_tensors
 import barsmith
 from barsmith import InputError
 from barsmith.export.parity import sample_inputs
-from tests.plugins.cic.runs import SPLIT, TERMS, quick, report_of, survey_of
+from tests.plugins.cic.runs import SPLIT, TERMS, evaluation_of, quick, report_of
 
 REUSE = {"skills_from": "cic"}
 
@@ -25,7 +25,7 @@ def weights_of(model, stage):
 
 
 def test_the_scheduler_beats_fixed_skills_on_later_bars(trained, bars):
-    scheduled, profiles = traded(trained, bars).figures["sharpe"], survey_of(trained).profiles
+    scheduled, profiles = traded(trained, bars).figures["sharpe"], evaluation_of(trained).profiles
     assert scheduled > 5
     for profile, sign in ((profiles[0], 1), (profiles[-1], -1)):
         fixed = quick(bars, settings=REUSE | {"fixed_skill": profile.skill})

@@ -31,7 +31,11 @@ def test_every_addition_changes_what_is_learned(trained, dataset):
 def test_the_actor_waits_for_its_critics(trained, dataset):
     def actor(limit, steps):
         settings = {"max_critic_error": limit, "regularizer.weight": 0, "regularizer.steps": 1}
-        return trained(settings, steps=steps, dataset=dataset).weights["policy"]["live.actor.layers.0.weight"]
+        return (
+            trained(settings, steps=steps, dataset=dataset)
+            .results()
+            .weights["policy"]["live.actor.layers.0.weight"]
+        )
 
     untrained = actor(0.9, steps=1)
     assert torch.equal(actor(0.9, steps=6), untrained)
@@ -51,7 +55,7 @@ def test_priority_draws_episodes_by_their_return(session, dataset):
     data = Prioritised(logged)
     data.batch_size = 50_000
     episodes = logged.episodes.unique()
-    returns = logged.episodes.bincount(logged.whole_rewards)[episodes]
+    returns = logged.episodes.bincount(logged.total_rewards)[episodes]
     shares = logged.episodes[data.sample(torch.Generator()).index].bincount(minlength=60)[episodes] / 50_000
     weights = episode_weights(returns)
     assert (weights[returns.argsort()].diff() >= 0).all() and weights.min() > 0
@@ -102,7 +106,7 @@ def test_cagrad_solves_its_problem():
 
 def test_the_parts_add_up(session, dataset):
     made = session(dataset=dataset)
-    batch, critics = made.experience.batch(torch.arange(50)), SplitCritics(3, [8], made.sizing, c=0)
+    batch, critics = made.experience.batch(torch.arange(50)), SplitCritics(3, [8], made.data.sizing, c=0)
     torch.testing.assert_close(split_reward(batch).reward.sum(1, keepdim=True), batch.reward)
     market, action = torch.randn(50, 3), batch.action.clone().requires_grad_()
     values = (

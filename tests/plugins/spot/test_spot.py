@@ -4,7 +4,7 @@ import torch
 import barsmith
 from barsmith.learn import Transitions
 from barsmith.policy import Sizing, SizingConfig, action_for
-from barsmith_spot.density import Choices, meaning
+from barsmith_spot.density import StateActions, canonical_action
 
 
 def same_weights(one, other):
@@ -37,23 +37,25 @@ def test_two_clusters(session, dataset):
         positions = torch.tensor([-0.5, 0.5]).repeat(1000) + 0.03 * torch.randn(2000, generator=generator)
         data.rows[:] = torch.randint(made.training_rows, (2000,), generator=generator)
         data.values[:, 10:17] = torch.cat(
-            [action_for(positions, 0, 0), positions[:, None] * made.reward_unit], 1
+            [action_for(positions, 0, 0), positions[:, None] * made.data.reward_unit], 1
         )
         made.experience = data
         member = made.recipe.trainer.build().train(made).members[0]
-        return made, meaning(member.decide(made.states, torch.zeros(len(made.states), 10)), False)[
+        return made, canonical_action(member.decide(made.states, torch.zeros(len(made.states), 10)), False)[
             :, 0
         ].detach()
 
     made, positions = learn(weight=30)
 
-    def surprise(position):
+    def negative_elbo(position):
         actions = action_for(torch.full((200,), position), 0, 0)
-        return made.regularizer.frozen.density.judge(
-            Choices(made.states[:200], torch.zeros(200, 10), actions)
+        return made.regularizer.frozen.density.evaluate(
+            StateActions(made.states[:200], torch.zeros(200, 10), actions)
         ).mean()
 
-    assert max(surprise(-0.5), surprise(0.5)) < min(surprise(0.0), surprise(-1.0), surprise(1.0))
+    assert max(negative_elbo(-0.5), negative_elbo(0.5)) < min(
+        negative_elbo(0.0), negative_elbo(-1.0), negative_elbo(1.0)
+    )
     assert (abs(positions - 0.5) < 0.1).float().mean() > 0.95
     assert learn(weight=0)[1].mean() > 0.8
 
@@ -62,7 +64,7 @@ def test_two_clusters(session, dataset):
 def test_combining_members_keeps_an_actions_meaning(both_sides):
     actions = torch.rand(500, 6, generator=torch.Generator().manual_seed(0)) * 2 - 1
     combined = Sizing(SizingConfig(both_sides=both_sides)).combine(torch.stack([actions, actions]))
-    torch.testing.assert_close(meaning(combined, both_sides), meaning(actions, both_sides))
+    torch.testing.assert_close(canonical_action(combined, both_sides), canonical_action(actions, both_sides))
 
 
 def test_the_weight_comes_in_slowly(session, dataset):
@@ -79,7 +81,11 @@ def test_the_default_weight_falls_as_a_dataset_covers_more_bars(session, dataset
     made = session({"regularizer.steps": 1}, dataset=dataset)
     made.experience = Transitions(torch.zeros(covered, made.states.shape[1]), 50_000, 64)
     made.experience.rows[:] = torch.arange(50_000) % covered
-    assert made.regularizer.full_weight == made.report["regularizer"]["weight"] == pytest.approx(weight)
+    assert (
+        made.regularizer.full_weight
+        == made.results().report["regularizer"]["weight"]
+        == pytest.approx(weight)
+    )
 
 
 def test_the_weight_cools_online_only(session, dataset):
@@ -96,7 +102,7 @@ def test_each_cycle_goes_on_from_the_last(session):
     made = session({"cycles": 3})
     made.export = lambda policy: None
     made.recipe.trainer.build().train(made)
-    assert list(made.report) == [
+    assert list(made.results().report) == [
         "density",
         "regularizer",
         "policy-1",
@@ -105,11 +111,11 @@ def test_each_cycle_goes_on_from_the_last(session):
         "density-3",
         "policy",
     ]
-    assert set(made.weights) == {"observer", "density", "policy"}
-    assert made.report["policy"]["curve"][0]["scores"] == pytest.approx(
-        made.report["policy-2"]["scores"], abs=1e-4
+    assert set(made.results().weights) == {"observer", "density", "policy"}
+    assert made.results().report["policy"]["curve"][0]["scores"] == pytest.approx(
+        made.results().report["policy-2"]["scores"], abs=1e-4
     )
-    assert made.report["policy"]["curve"][-1]["step"] == 4
+    assert made.results().report["policy"]["curve"][-1]["step"] == 4
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import barsmith
 from barsmith.learn import Session, nearest, restore
 from barsmith.policy import Policy, action_for
 from barsmith.sim.dataset import ACTION_COLUMNS
-from barsmith_spot.density import meaning
+from barsmith_spot.density import canonical_action
 
 SMALL = {"members": 2, "features": "candle", "history": 4, "batch_size": 64, "min_evidence": -99}
 
@@ -90,7 +90,7 @@ def test_a_density_that_does_not_fit_is_refused(spot, trained, dataset):
         trained({"regularizer.refit": False}, init="spot@1", dataset=dataset)
     with pytest.raises(barsmith.InputError, match="do not fit these settings"):
         trained({"regularizer.hidden": 8}, init="spot@1", dataset=dataset)
-    refitted = trained(init="spot@1", dataset=dataset).weights["density"]["percentiles"]
+    refitted = trained(init="spot@1", dataset=dataset).results().weights["density"]["percentiles"]
     assert refitted[0, 50] > density_of(spot)["density/percentiles"][0, 99]
 
 
@@ -98,8 +98,10 @@ def test_exorl_seeks_new_actions_and_those_that_a_density_finds_unlikely(spot, r
     def meanings(source, **settings):
         settings |= {"episodes": 20, "length": 40}
         dataset = barsmith.collect(source, market, out=tmp_path / "d.parquet", settings=settings)
-        meant = meaning(torch.from_numpy(dataset.columns(ACTION_COLUMNS)[dataset.transitions]), False)
-        return torch.cat([meant[1:], meant[:-1]], dim=1)  # each action, and the one that it replaced
+        canonical = canonical_action(
+            torch.from_numpy(dataset.columns(ACTION_COLUMNS)[dataset.transitions]), False
+        )
+        return torch.cat([canonical[1:], canonical[:-1]], dim=1)  # each action, and the one that it replaced
 
     def room(points):
         return nearest(points, points, 5)[0].median()

@@ -12,18 +12,19 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from barsmith.core.errors import InputError
-from barsmith.learn.exported_sizing import ExportedSizing
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.session import Session
 from barsmith.learn.settings import TrainerConfig
+from barsmith.policy.columns import ACCOUNT_SIZE, ACTION_SIZE
 from barsmith.policy.observer import CLIP, Observer
 from barsmith.policy.policy import Policy
-from barsmith.policy.sizing import ACCOUNT_SIZE, ACTION_SIZE
 from barsmith.policy.window import Window
 from barsmith.readers.markets import open_market
 from barsmith.registry.model import Model
 from barsmith.registry.publishing import register
-from barsmith.sim.rewards import EquityReward, Outcome
+from barsmith.sim.environment import Step
+from barsmith.sim.exported_sizing import ExportedSizing
+from barsmith.sim.rewards import EquityReward
 from barsmith.sim.settings import EquityRewardConfig
 
 try:
@@ -77,12 +78,12 @@ class Episodes:
             recipe = Recipe.without_trainer("gymnasium", settings, EnvironmentConfig, reward=reward)
             bars = Session(recipe, open_market(bars, **options), torch.device("cpu"))
         self.session, self._count, self._episode_steps = bars, count, episode_steps
-        self._arena, self._observations = bars.arena(validation), bars.observations.cpu().numpy()
-        self._arena.sizing = ExportedSizing(bars.config.sizing)
+        self._env, self._observations = bars.data.environment(validation), bars.observations.cpu().numpy()
+        self._env.sizing = ExportedSizing(bars.config.sizing)
         chosen = bars.recipe.parts.get("reward")
         self._reward = chosen.build() if chosen else EquityReward(EquityRewardConfig())
         self._steps = np.zeros(count, np.int64)
-        self._arena.reset(np.full(count, self._arena.first_row))
+        self._env.reset(np.full(count, self._env.first_row))
         self.single_observation_space = gymnasium.spaces.Box(
             -CLIP, CLIP, (self._observations.shape[1] + ACCOUNT_SIZE,)
         )
@@ -96,32 +97,32 @@ class Episodes:
         """Export that policy and register it as the next version of `name`."""
         session = self.session
         return register(
-            session.export(self.policy(actor)), name, session.market, recipe=session.recipe.dump()
+            session.export(self.policy(actor)), name, session.data.market, recipe=session.recipe.dump()
         )
 
     def _restart(self, which: NDArray[np.int64], rng: np.random.Generator) -> None:
-        arena = self._arena
+        env = self._env
         rows = rng.integers(
-            arena.first_row, max(arena.first_row + 1, arena.stop_row - self._episode_steps), len(which)
+            env.first_row, max(env.first_row + 1, env.stop_row - self._episode_steps), len(which)
         )
-        arena.simulator.restart(which, arena.simulator.next_decision(rows + arena.origin))
+        env.restart(which, env.next_decision(rows))
         self._steps[which] = 0
 
     def _advance(self, actions: Any) -> tuple[NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_]]:
-        """Rewards, ruin and time limits. Bars in the rollover pass without a decision.
+        """Rewards, terminations and truncations. Bars in the rollover pass without a decision.
 
         A reward covers all of them, since other libraries add rewards up and report that as the return.
         """
-        simulator = self._arena.simulator
-        before = simulator.accounts
         action = torch.from_numpy(np.array(actions, np.float32).reshape(self._count, ACTION_SIZE))
-        after, _ = simulator.until_next_decision(self._arena.orders(action))
+        state = self._env.state()
+        outcome = Step(state, action, self._env.step(state.orders(action))).outcome
         self._steps += 1
-        rewards = self._reward(Outcome(before, after, self.session.sizing.config.risk))
-        return rewards, after[:, 0] <= 0, simulator.finished | (self._steps >= self._episode_steps)
+        truncated = self._env.simulator.finished | (self._steps >= self._episode_steps)
+        return self._reward(outcome), ~outcome.alive, truncated
 
     def _observe(self) -> Floats:
-        return np.concatenate([self._observations[self._arena.rows], self._arena.account().numpy()], axis=1)
+        state = self._env.state()
+        return np.concatenate([self._observations[state.rows], state.account.numpy()], axis=1)
 
 
 class TradingEnv(Episodes, gymnasium.Env[Floats, Floats]):
@@ -137,8 +138,8 @@ class TradingEnv(Episodes, gymnasium.Env[Floats, Floats]):
         return self._observe()[0], {}
 
     def step(self, action: Floats) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
-        rewards, ruined, over = self._advance(action)
-        return self._observe()[0], float(rewards[0]), bool(ruined[0]), bool(over[0]), {}
+        rewards, terminated, truncated = self._advance(action)
+        return self._observe()[0], float(rewards[0]), bool(terminated[0]), bool(truncated[0]), {}
 
 
 class TradingVectorEnv(Episodes, VectorEnv[Floats, Floats, Any]):
@@ -160,9 +161,9 @@ class TradingVectorEnv(Episodes, VectorEnv[Floats, Floats, Any]):
         return self._observe(), {}
 
     def step(self, actions: Floats) -> tuple[Floats, Any, Any, Any, dict[str, Any]]:
-        rewards, ruined, over = self._advance(actions)
+        rewards, terminated, truncated = self._advance(actions)
         if len(self._ended):
             self._restart(self._ended, self.np_random)
-            rewards[self._ended], ruined[self._ended], over[self._ended] = 0, False, False
-        self._ended = np.flatnonzero(ruined | over)
-        return self._observe(), rewards, ruined, over, {}
+            rewards[self._ended], terminated[self._ended], truncated[self._ended] = 0, False, False
+        self._ended = np.flatnonzero(terminated | truncated)
+        return self._observe(), rewards, terminated, truncated, {}

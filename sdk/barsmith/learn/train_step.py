@@ -15,11 +15,11 @@ from barsmith.learn.population import Population
 from barsmith.learn.recording import Recorded
 from barsmith.learn.seeds import derive
 
-WARM_UP_STEPS = 2  # before a graph is captured, so that libraries have made their workspaces
+WARM_UP_STEPS = 2  # before a graph is captured, so that libraries have allocated their workspaces
 Due = tuple[Optimizer, ...]
 
 
-class Stepper:
+class TrainStep:
     """A step's randomness depends only on the seed and its number, so a resumed run repeats it exactly."""
 
     def __init__(
@@ -39,20 +39,21 @@ class Stepper:
         )
         self._generators[derive(seed, "dropout")] = dropout
         self._graphs: dict[Due, torch.cuda.CUDAGraph] = {}
-        self._rehearsals: Counter[Due] = Counter()
+        self._warm_ups: Counter[Due] = Counter()
         self._stream = torch.cuda.Stream() if on_gpu else None
         self.can_capture = on_gpu
-        self.recordings = (
-            {} if on_gpu else {each: Recorded(each.differentiate, self._undone) for each in self.optimizers}
-        )
-        with self._undone():
-            for optimizer in self.optimizers:  # settles how members run before any step that counts
+        recorded = [] if on_gpu else self.optimizers
+        self.recordings = {
+            each: Recorded(each.name, each.differentiate, self._rolled_back) for each in recorded
+        }
+        with self._rolled_back():
+            for optimizer in self.optimizers:  # finds out, before the first step, if members can run stacked
                 population.map(optimizer.name, sample(self._sampling))
 
     def begin_round(self) -> None:
         """A member may now have changed something that a recording holds as a constant."""
         for recording in self.recordings.values():
-            recording.doubted = True
+            recording.needs_check = True
 
     def __call__(self, step: int) -> None:
         for seed, generator in self._generators.items():
@@ -65,8 +66,8 @@ class Stepper:
                 optimizer.flush_tiny()
         if not self.can_capture or not due:
             self._run(due)
-        elif self._rehearsals[due] < WARM_UP_STEPS:
-            self._rehearse(due)
+        elif self._warm_ups[due] < WARM_UP_STEPS:
+            self._warm_up(due)
         else:
             (self._graphs.get(due) or self._capture(due)).replay()
 
@@ -80,8 +81,8 @@ class Stepper:
             optimizer.step(*self.recordings.get(optimizer, optimizer.differentiate)(batch))
 
     @contextmanager
-    def _undone(self) -> Iterator[list[Tensor]]:
-        """Puts members and generators back. The list then holds the tensors as the block left them."""
+    def _rolled_back(self) -> Iterator[list[Tensor]]:
+        """Restores members and generators after the block. The list holds the tensors as it left them."""
         before = self.population.state()
         draws = {generator: generator.get_state() for generator in self._generators.values()}
         left: list[Tensor] = []
@@ -93,10 +94,10 @@ class Stepper:
             for generator, state in draws.items():
                 generator.set_state(state)
 
-    def _rehearse(self, due: Due) -> None:
-        """A real step, watched for anything that waits on the GPU: a graph cannot hold that."""
+    def _warm_up(self, due: Due) -> None:
+        """A real step that also checks for synchronisation with the GPU, which a graph cannot capture."""
         assert self._stream is not None
-        self._rehearsals[due] += 1
+        self._warm_ups[due] += 1
         self._stream.wait_stream(torch.cuda.current_stream())
         with warnings.catch_warnings(record=True) as caught, torch.cuda.stream(self._stream):
             warnings.simplefilter("always")

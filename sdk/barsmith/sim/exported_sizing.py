@@ -1,4 +1,4 @@
-"""Sizing on onnxruntime: the same numbers, several times sooner when there are few accounts."""
+"""Sizing on onnxruntime: the same numbers, several times faster when there are few accounts."""
 
 from functools import cache
 
@@ -7,11 +7,12 @@ from torch import Tensor
 
 from barsmith.account.settings import SizingConfig
 from barsmith.export.graph import traced
-from barsmith.policy.sizing import ACTION_SIZE, Sizing
+from barsmith.policy.columns import ACTION_SIZE, SCALE_COLUMNS
+from barsmith.policy.sizing import Sizing
 from barsmith.runtime.sessions import InferenceSession, open_session
 from barsmith.signature import ACCOUNT_COLUMNS, LIMIT_COLUMNS
 
-STATE = {"scale": 2, "accounts": len(ACCOUNT_COLUMNS), "limits": len(LIMIT_COLUMNS)}
+STATE = {"scale": len(SCALE_COLUMNS), "accounts": len(ACCOUNT_COLUMNS), "limits": len(LIMIT_COLUMNS)}
 
 
 class ExportedSizing(Sizing):

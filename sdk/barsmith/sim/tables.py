@@ -1,4 +1,4 @@
-"""Features computed once per bar, exactly as the artifact computes them, and checked on the way."""
+"""Features computed once per bar, exactly as the artifact computes them, and checked for look-ahead."""
 
 from collections.abc import Callable, Iterator, Mapping
 
@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from barsmith.core.errors import InputError, PluginError
-from barsmith.learn.recipe import Choice
 from barsmith.market.clocks import iso
 from barsmith.market.market import Market
+from barsmith.policy.features import Feature
 from barsmith.policy.observer import Observer
 from barsmith.policy.window import Window
 
@@ -49,13 +49,11 @@ def scales_of(market: Market, atr_period: int) -> Tensor:
 
 
 def observe(
-    features: Mapping[str, Choice], market: Market, window: int, history: int, atr_period: int
+    features: Mapping[str, Feature], market: Market, window: int, history: int, atr_period: int
 ) -> tuple[Observer, Tensor]:
     """An observer whose scale is not yet fitted, and its raw values for each bar."""
     example = next(windows(market, window, atr_period))
-    observer = Observer(
-        {name: each.build(window, history) for name, each in features.items()}, history, example
-    )
+    observer = Observer(features, history, example)
     check_causal(observer.eval(), example)
     raw = table(observer.raw, market, window, atr_period)
     if not raw.sum().isfinite() and len(broken := (~raw.isfinite()).nonzero()):
@@ -69,7 +67,7 @@ def observe(
 
 @torch.no_grad()
 def check_causal(observer: Observer, bars: Window) -> None:
-    """Swap the latest bars for others: no feature's rows before them may change."""
+    """Replace the latest bars, and check that no feature's values for earlier bars change."""
     for changed in sorted({1, observer.history // 2, observer.history - 1}):
         series = {
             name: torch.cat([values[:, :-changed], values.roll(37, 0)[:, -changed:] + 1], dim=1)

@@ -1,0 +1,139 @@
+"""A market made ready for training: its feature tables, and environments on its two parts."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from barsmith.learn.old_calendar import lacks_calendar, with_old_calendar
+from barsmith.learn.recipe import Recipe
+from barsmith.learn.run import section
+from barsmith.learn.seeds import seeded
+from barsmith.market.market import Market
+from barsmith.policy.columns import ATR, only
+from barsmith.policy.observer import Observer
+from barsmith.policy.sizing import Sizing
+from barsmith.policy.window import Window
+from barsmith.registry.versions import Version
+from barsmith.signature import CLOSE, OPEN
+from barsmith.sim import tables
+from barsmith.sim.environment import VectorEnvironment, full_position, with_ample_deposit
+
+FEWEST_BARS = 200
+
+
+class Parent(NamedTuple):
+    """A registered version that a run builds on, with its stored tensors as `group/name`."""
+
+    version: Version
+    tensors: Mapping[str, Tensor]
+
+    def weights(self, group: str) -> dict[str, Tensor]:
+        """Those of one stage or part. Empty if the version has none."""
+        return section(self.tensors, group)
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """Tables have one row per bar of the range: row 0 is what is known as the range's first bar opens.
+
+    Every table is computed on first use, from these fields alone.
+    """
+
+    recipe: Recipe
+    market: Market
+    device: torch.device
+    scaled_as: Parent | None = None
+    """Features are computed and standardised as in this version, so that its weights keep their meaning."""
+    old_calendar: bool = False
+
+    @property
+    def config(self) -> Any:
+        return self.recipe.trainer.config
+
+    @property
+    def window(self) -> int:
+        return int(self.config.bars_needed)
+
+    @cached_property
+    def sizing(self) -> Sizing:
+        return Sizing(self.config.sizing)
+
+    @property
+    def training_rows(self) -> int:
+        """How many rows come before the validation rows."""
+        return len(self.market) - round(len(self.market) * float(self.config.validation))
+
+    def part(self, validation: bool = False) -> Market:
+        """The market of the training rows, or of the validation rows."""
+        market, split = self.market, self.market.first + self.training_rows
+        return market.between(split, len(market.bars)) if validation else market.between(market.first, split)
+
+    def environment(self, validation: bool = False) -> VectorEnvironment:
+        """A new environment on the training rows, or on the validation rows."""
+        scales = self.scales[: self.training_rows]
+        terms = with_ample_deposit(self.market, self.sizing, scales, near_own=validation).terms
+        return VectorEnvironment(
+            replace(self.part(validation), terms=terms), self.sizing, self.scales, self.market.first
+        )
+
+    @property
+    def observer(self) -> Observer:
+        """The module that makes an observation from a window, for use in a policy."""
+        return self._observed[0]
+
+    @property
+    def observations(self) -> Tensor:
+        """[rows, layout.width], on the device, standardised by the training rows alone."""
+        return self._observed[1]
+
+    def observer_weights(self) -> dict[str, Mapping[str, Tensor]]:
+        """What a version stores of the observer: nothing, if the trainer never used it."""
+        return {"observer": self.observer.state_dict()} if "_observed" in vars(self) else {}
+
+    @cached_property
+    def _observed(self) -> tuple[Observer, Tensor]:
+        recipe, stored = self.recipe, self.scaled_as.weights("observer") if self.scaled_as else {}
+        if lacks_calendar(stored) if stored else self.old_calendar:
+            recipe = replace(recipe, features=with_old_calendar(recipe.features))
+        with seeded(recipe.seed, "features"):
+            observer, raw = raw_features(recipe, self.market)
+        observer.fit(raw[: self.training_rows])
+        if self.scaled_as and stored:
+            observer.load_scale(stored, str(self.scaled_as.version))
+        return observer, observer.scale(raw).to(self.device)
+
+    @cached_property
+    def scales(self) -> Tensor:
+        """[rows, 2], on the CPU: the last close and the ATR."""
+        return tables.scales_of(self.market, self.config.sizing.atr_period)
+
+    def table(self, function: Callable[[Window], Tensor]) -> Tensor:
+        """[rows, ...], on the CPU: a function of each row's window."""
+        return tables.table(function, self.market, self.window, self.config.sizing.atr_period)
+
+    def returns(self) -> Tensor:
+        """[rows], on the device: the move, in ATRs, of the bar that opens at each row. Never an input."""
+        bars = torch.from_numpy(self.market.bars.values[self.market.first :].copy())
+        moves = (bars[:, CLOSE] - bars[:, OPEN]) / self.scales[:, ATR].clamp(min=self.market.symbol.point)
+        return moves.float().to(self.device)
+
+    @cached_property
+    def reward_unit(self) -> float:
+        """The deviation of one bar's reward at full exposure. Dividing by it makes every market alike."""
+        rows = slice(self.training_rows)
+        point, tick_value, *_ = self.market.limits()
+        lots, at_risk = full_position(self.market, self.sizing, self.scales[rows])
+        points = self.returns()[rows, None].cpu() * self.scales[rows, only(ATR)] / point
+        return max(float((points * tick_value * lots / at_risk).std()), 1e-6)
+
+
+def raw_features(recipe: Recipe, market: Market) -> tuple[Observer, Tensor]:
+    """An observer of the recipe's features whose scale is not yet fitted, and its values for each bar."""
+    config = recipe.trainer.config
+    window, history = config.bars_needed, config.history
+    features = {name: choice.build(window, history) for name, choice in recipe.features.items()}
+    return tables.observe(features, market, window, history, config.sizing.atr_period)
