@@ -25,11 +25,13 @@ from barsmith.client import Client
 from barsmith.evaluation.trading import Record, decisions_of, trade
 from barsmith.learn.catalog import catalog
 from barsmith.learn.progress import Progress
-from barsmith.market.planted import KINDS, WEAK, capture, planted_market  # noqa: F401  (public here)
+from barsmith.market.planted import KINDS, WEAK, capture, planted_market
 from barsmith.market.simulated import simulated_bars
 from barsmith.registry.model import Model
 from barsmith.signature import Outputs
 from barsmith.workflows.train import train
+
+__all__ = ["KINDS", "WEAK", "capture", "check_trainer", "planted_market"]
 
 # A short run that still crosses rounds, stacks members, and exports them however badly they do.
 QUICK = {"members": 2, "round_steps": 16, "min_evidence": -1e9}

@@ -9,8 +9,8 @@ from safetensors.torch import load as load_tensors
 
 import barsmith
 from barsmith.core.storage import runs_of
-from barsmith.learn import restore, section
-from barsmith.learn.run import Run, packed
+from barsmith.learn import restore
+from barsmith.learn.run import Run, packed, section
 from barsmith.sim import Dataset
 from barsmith.workflows.train import export_run
 

@@ -30,6 +30,9 @@ class Feature(nn.Module):
         super().__init__()
         self.config, self.window, self.history = config, window, history
 
+    def forward(self, bars: Window) -> Tensor:
+        raise NotImplementedError
+
     def needs(self, bars: float) -> None:
         """Refuse a window that leaves fewer than `bars` before the history."""
         if (least := math.ceil(bars) + self.history) > self.window:
