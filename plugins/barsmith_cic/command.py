@@ -20,25 +20,16 @@ def command(model: str, out: Path | None, as_json: bool) -> None:
     if out and out.suffix.lower() != ".svg":
         raise InputError(f"The picture is an SVG file, so its name must end in .svg, unlike {out}.")
     version = with_skills(model)
-    card, evaluation = (
-        version.manifest.card,
-        SkillEvaluation.parse(version.manifest.provenance.training[STAGE]["survey"]),
-    )
-    lines = [
-        table([HEADINGS, *evaluation.rows()]),
-        "",
-        evaluation.describe(),
-        *filter(None, [evaluation.warning]),
-    ]
+    card, figures = version.manifest.card, version.manifest.provenance.training[STAGE]
+    found = SkillEvaluation.parse(figures["survey"])
+    lines = [table([HEADINGS, *found.rows()]), "", found.describe(), *filter(None, [found.warning])]
     if out:
-        write_atomically(
-            out, picture(f"Skills of {version} on {card.symbol.name} {card.timeframe}", evaluation)
-        )
+        write_atomically(out, picture(f"Skills of {version} on {card.symbol.name} {card.timeframe}", found))
         lines.append(f"Wrote {out}.")
-    result = evaluation.model_dump(exclude={"profiles"}) | {
+    result = found.model_dump(exclude={"profiles"}) | {
         "name": version.name,
         "version": version.number,
-        "collapse": evaluation.collapse,
-        "skills": [profile.model_dump() | {"kind": profile.kind} for profile in evaluation.profiles],
+        "collapse": found.collapse,
+        "skills": [profile.model_dump() | {"kind": profile.kind} for profile in found.profiles],
     }
     report(result, "\n".join(lines), as_json)

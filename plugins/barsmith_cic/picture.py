@@ -88,15 +88,8 @@ def _table(svg: Element, top: int, evaluation: SkillEvaluation) -> int:
         _add(svg, "text", heading, x=MARGIN + column, y=top, font_weight="bold")
     centre = MARGIN + BAR_CENTRE
     _add(svg, "text", "Mean position", x=centre, y=top, font_weight="bold", text_anchor="middle")
-    _add(
-        svg,
-        "line",
-        x1=centre,
-        x2=centre,
-        y1=top + 6,
-        y2=top + LINE * len(evaluation.profiles) + 4,
-        stroke="#999",
-    )
+    bottom = top + LINE * len(evaluation.profiles)
+    _add(svg, "line", x1=centre, x2=centre, y1=top + 6, y2=bottom + 4, stroke="#999")
     for profile, cells in zip(evaluation.profiles, evaluation.rows(), strict=True):
         top += LINE
         reach = round(BAR_REACH * profile.net_exposure, 1)

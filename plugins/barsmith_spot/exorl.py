@@ -43,9 +43,8 @@ class NoveltySearch(Source):
             values.repeat_interleave(each, 0) for values in (torch.from_numpy(env.rows), env.account())
         )
         actions = torch.from_numpy(random_actions(rng, episodes * each)).float()
-        points = self.embedding(
-            _recent_moves(env, rows), account, canonical_action(actions, self.sizing.both_sides)
-        )
+        canonical = canonical_action(actions, self.sizing.both_sides)
+        points = self.embedding(_recent_moves(env, rows), account, canonical)
         scores = standardised(nearest(points, self.memory, NEIGHBOURS)[0].mean(1).view(episodes, each))
         if self.density:
             negative_elbo = self.density.evaluate(StateActions(self.states[rows], account, actions))

@@ -84,6 +84,7 @@ class Episodes:
         self._reward = chosen.build() if chosen else EquityReward(EquityRewardConfig())
         self._steps = np.zeros(count, np.int64)
         self._env.reset(np.full(count, self._env.first_row))
+        self._state = self._env.state()
         self.single_observation_space = gymnasium.spaces.Box(
             -CLIP, CLIP, (self._observations.shape[1] + ACCOUNT_SIZE,)
         )
@@ -106,7 +107,7 @@ class Episodes:
             env.first_row, max(env.first_row + 1, env.stop_row - self._episode_steps), len(which)
         )
         env.restart(which, env.next_decision(rows))
-        self._steps[which] = 0
+        self._steps[which], self._state = 0, env.state()
 
     def _advance(self, actions: Any) -> tuple[NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_]]:
         """Rewards, terminations and truncations. Bars in the rollover pass without a decision.
@@ -114,15 +115,14 @@ class Episodes:
         A reward covers all of them, since other libraries add rewards up and report that as the return.
         """
         action = torch.from_numpy(np.array(actions, np.float32).reshape(self._count, ACTION_SIZE))
-        state = self._env.state()
-        outcome = Step(state, action, self._env.step(state.orders(action))).outcome
+        before, self._state = self._state, self._env.step(self._state.orders(action))
+        outcome = Step(before, action, self._state).outcome
         self._steps += 1
         truncated = self._env.simulator.finished | (self._steps >= self._episode_steps)
         return self._reward(outcome), ~outcome.alive, truncated
 
     def _observe(self) -> Floats:
-        state = self._env.state()
-        return np.concatenate([self._observations[state.rows], state.account.numpy()], axis=1)
+        return np.concatenate([self._observations[self._state.rows], self._state.account.numpy()], axis=1)
 
 
 class TradingEnv(Episodes, gymnasium.Env[Floats, Floats]):

@@ -84,7 +84,7 @@ def test_a_transition_leaves_out_the_move_of_the_price(session):
 
 def test_entropy_is_the_distance_to_the_nearest_others():
     points = torch.randn(40, 3, generator=torch.Generator().manual_seed(0))
-    for row, found in enumerate(entropy(points, crowd=20, nearest=5)):
+    for row, found in enumerate(entropy(points, candidates=20, nearest=5)):
         others = sorted(float((points[row] - points[other]).norm()) for other in range(20) if other != row)
         assert float(found) == pytest.approx(math.log1p(np.mean(others[:5])), abs=1e-4)
 
