@@ -11,8 +11,8 @@ import torch
 
 from barsmith import open_market, simulated_bars
 from barsmith.learn import Fitted, Learner, Noise, Population, Session, Stage
-from barsmith.learn.devices import pick_device
 from barsmith.learn.recipe import Recipe
+from barsmith.learn.torch_setup import pick_device
 from barsmith.learn.train_step import TrainStep
 from barsmith.learn.training import fit
 from benchmarks.harness import Row, conclude, interleave, options

@@ -21,12 +21,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from barsmith.learn.devices import pick_device, training_on
 from barsmith.learn.loop import Loop
 from barsmith.learn.population import Population
 from barsmith.learn.progress import Progress
 from barsmith.learn.run import Run
-from barsmith.learn.seeds import seeded
+from barsmith.learn.torch_setup import pick_device, seeded, training_on
 from barsmith_msfformer.fitting import Example, Examples, Forecasting, forecasting, repeat_last
 from barsmith_msfformer.forecaster import Forecaster
 from barsmith_msfformer.settings import ForecasterConfig

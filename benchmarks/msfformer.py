@@ -17,8 +17,8 @@ from torch import Tensor, nn
 from barsmith import open_market, simulated_bars
 from barsmith.export.parity import BATCHES, disagreement, run_torch, sample_inputs
 from barsmith.learn import Fitted, Population, Session, Stage
-from barsmith.learn.devices import pick_device, training_on
 from barsmith.learn.recipe import Recipe
+from barsmith.learn.torch_setup import pick_device, training_on
 from barsmith.learn.train_step import TrainStep
 from barsmith.policy import Policy
 from barsmith.policy.policy import AccountHalf, MarketHalf

@@ -16,8 +16,8 @@ import torch
 import barsmith
 from barsmith.cli.recipe_options import parse_pairs
 from barsmith.learn import Fitted, Session, Stage, TrainingData
-from barsmith.learn.devices import pick_device
 from barsmith.learn.recipe import Recipe
+from barsmith.learn.torch_setup import pick_device
 from barsmith.learn.training import fit
 from barsmith.market.planted import TEST_YEAR, PlantedMarket, planted_market
 from barsmith.policy import Policy, Window, action_for

@@ -14,9 +14,9 @@ from torch import Tensor, nn
 
 from barsmith import open_market, simulated_bars
 from barsmith.learn import Session, TrainingData, Transitions
-from barsmith.learn.devices import pick_device
-from barsmith.learn.offline import equivalent_actions
+from barsmith.learn.buffers import equivalent_actions
 from barsmith.learn.recipe import Recipe
+from barsmith.learn.torch_setup import pick_device
 from barsmith.policy import ACCOUNT_SIZE, action_for
 from benchmarks.harness import print_table
 

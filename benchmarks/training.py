@@ -16,8 +16,8 @@ import torch
 
 from barsmith import open_market, simulated_bars
 from barsmith.learn import Population
-from barsmith.learn.devices import training_on
 from barsmith.learn.recipe import Recipe
+from barsmith.learn.torch_setup import training_on
 from barsmith.learn.train_step import TrainStep
 from barsmith.learn.training import new_session
 from barsmith_td3.td3 import TD3Agent

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from barsmith.learn import Session
-from barsmith.policy import ATR, BY_SIDE, EXPOSURES, LEVELS, SIZE, only
+from barsmith.policy.columns import ATR, BY_SIDE, EXPOSURES, LEVELS, SIZE, only
 from barsmith.sim import rollout
 from barsmith_cic.discovery import Discovery
 from barsmith_cic.networks import Contrast

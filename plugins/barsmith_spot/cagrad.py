@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from barsmith.learn import Batch
-from barsmith.policy import PROFITS, Sizing
+from barsmith.policy import Sizing
+from barsmith.policy.columns import PROFITS
 from barsmith_td3.networks import Critics
 
 PARTS = 2

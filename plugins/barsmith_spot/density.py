@@ -7,7 +7,8 @@ from torch import Tensor
 
 from barsmith import InputError
 from barsmith.learn import Data, Learner, Noise, Population, Session, Stage, Transitions, Update
-from barsmith.policy import ACCOUNT_SIZE, ACTION_SIZE, LEVELS, SIZE, SparseMlp, mlp, only
+from barsmith.policy import ACCOUNT_SIZE, ACTION_SIZE, SparseMlp, mlp
+from barsmith.policy.columns import LEVELS, SIZE, only
 from barsmith_spot.settings import PenaltyConfig
 
 STAGE = "density"

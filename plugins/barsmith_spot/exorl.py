@@ -9,9 +9,10 @@ from torch import Tensor
 
 from barsmith import InputError, Market
 from barsmith.learn import RandomEmbedding, nearest, restore
-from barsmith.policy import ACCOUNT_SIZE, ACTION_SIZE, ATR, LAST_CLOSE, only
+from barsmith.policy import ACCOUNT_SIZE, ACTION_SIZE
+from barsmith.policy.columns import ATR, LAST_CLOSE, only
 from barsmith.sim import Source, VectorEnvironment, random_actions
-from barsmith_spot.bonuses import standardised
+from barsmith_spot.buffers import standardised
 from barsmith_spot.density import StateActions, canonical_action
 from barsmith_spot.penalty import DensityPenalty
 from barsmith_spot.settings import NoveltyConfig

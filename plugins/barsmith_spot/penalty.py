@@ -73,10 +73,9 @@ class RandomRollouts(RolloutBuffer):
 
 def _random_rollouts(session: Session) -> Transitions:
     """Before a policy is trained, the density is fitted to random actions."""
-    reward, batch_size = session.recipe.parts["reward"].build(), session.config.batch_size
-    experience = RandomRollouts(
-        session.states, session.data.environment(), reward, members=1, batch_size=batch_size, exploration=0
-    )
+    reward = session.recipe.parts["reward"].build()
+    config = session.config.model_copy(update={"members": 1, "exploration": 0})
+    experience = RandomRollouts(session.states, session.data.environment(), reward, config)
     no_population: Any = None
     experience.refresh(no_population, 0, np.random.default_rng(session.recipe.seed))
     return experience

@@ -1,6 +1,7 @@
 """The algorithm: TD3 under the density penalty, in cycles, with the article's additions where they are on."""
 
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -10,13 +11,12 @@ import torch
 from torch import Tensor
 
 from barsmith import InputError
-from barsmith.learn import Batch, OfflineBuffer, Session, Stage, Trainer
+from barsmith.learn import Batch, Session, Trainer
 from barsmith.policy import Policy
-from barsmith_spot.bonuses import BonusPool
+from barsmith_spot.buffers import BonusPool, Prioritised
 from barsmith_spot.cagrad import SplitCritics, split_reward
 from barsmith_spot.density import canonical_action
 from barsmith_spot.penalty import DensityPenalty
-from barsmith_spot.priority import Prioritised
 from barsmith_spot.settings import SpotConfig
 from barsmith_td3.td3 import TD3Agent
 
@@ -30,24 +30,14 @@ class Spot(Trainer):
         ends = [session.steps * cycle // config.cycles for cycle in range(config.cycles + 1)]
         for cycle, (start, end) in enumerate(pairwise(ends[:-1]), 1):
             agent = partial(SpotAgent, config, session, data, start)
-            stage = Stage(
-                f"policy-{cycle}",
-                agent,
-                data,
-                end - start,
-                session.evidence,
-                config.members,
-                config.round_steps,
-                continues="policy",
-            )
-            population = session.fit(stage).population
+            stage = session.stage_of_agents(f"policy-{cycle}", agent, data, end - start)
+            population = session.fit(replace(stage, continues="policy")).population
             experience = session.experience
             with torch.no_grad():
                 experience.refresh(population, end, np.random.default_rng([session.recipe.seed, cycle]))
             penalty.refit(session, experience, f"density-{cycle + 1}")
-        return session.reinforce(
-            partial(SpotAgent, config, session, data, ends[-2]), data, steps=ends[-1] - ends[-2]
-        )
+        agent = partial(SpotAgent, config, session, data, ends[-2])
+        return session.reinforce(agent, data, steps=ends[-1] - ends[-2])
 
 
 class SpotAgent(TD3Agent):
@@ -60,9 +50,8 @@ class SpotAgent(TD3Agent):
         super().__init__(config, session, index)
         self.elapsed, self.action_targets = elapsed, data.actions if config.neighbour_action else None
         if config.split_reward:
-            self.live.critics = SplitCritics(
-                session.encoder()[1], config.hidden, session.data.sizing, config.cagrad
-            )
+            width, sizing = session.encoder()[1], session.data.sizing
+            self.live.critics = SplitCritics(width, config.hidden, sizing, config.cagrad)
             self.target.critics = deepcopy(self.live.critics).requires_grad_(False)
         if config.max_critic_error:
             self.register_buffer("critic_error", torch.tensor(1.0))
@@ -106,7 +95,7 @@ def _penalty(config: SpotConfig, session: Session) -> DensityPenalty:
 
 def _with_additions(config: SpotConfig, session: Session, penalty: DensityPenalty) -> Any:
     data = session.experience
-    if config.priority and isinstance(data, OfflineBuffer):
+    if config.priority:
         data = Prioritised(data)
     if config.neighbour_reward or config.neighbour_action or config.novelty or config.latent_entropy:
         data = BonusPool(data, config, session, penalty)

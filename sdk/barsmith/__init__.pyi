@@ -20,7 +20,7 @@ from .workflows.collect import collect as collect
 from .workflows.importing import Adapter as Adapter
 from .workflows.importing import features as features
 from .workflows.importing import import_model as import_model
-from .workflows.publish import publish as publish
+from .workflows.importing import publish as publish
 from .workflows.train import train as train
 from .workflows.tune import tune as tune
 from .workflows.walkforward import retrain as retrain

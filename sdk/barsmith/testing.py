@@ -36,7 +36,7 @@ __all__ = ["KINDS", "WEAK", "capture", "check_trainer", "planted_market"]
 # A short run that still crosses rounds, stacks members, and exports them however badly they do.
 QUICK = {"members": 2, "round_steps": 16, "min_evidence": -1e9}
 TRAINING_BARS, TRADED_BARS = 1200, 120
-ATTEMPTS = 3  # a tiny change of prices may reverse a close choice once, but hardly three times
+NUDGES = (2, 3, 4)  # in points; each may reverse a close choice, but they will hardly all give new ones
 
 
 def check_trainer(
@@ -60,16 +60,8 @@ def check_trainer(
     settings = {key: value for key, value in QUICK.items() if key in known} | dict(settings or {})
     bars = simulated_bars(TRAINING_BARS + TRADED_BARS, strength=0.3)
     split = bars.index[TRAINING_BARS]
-    defaults: dict[str, Any] = {
-        "name": "contract",
-        "end": split,
-        "device": "cpu",
-        "progress": False,
-        "deposit": 1e6,
-    }
-    run: Callable[..., Model] = partial(
-        train, algorithm, settings=settings, steps=steps, **defaults | options
-    )
+    options = {"name": "contract", "end": split, "device": "cpu", "progress": False, "deposit": 1e6} | options
+    run: Callable[..., Model] = partial(train, algorithm, settings=settings, steps=steps, **options)
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home,
         mock.patch.dict(os.environ, BARSMITH_HOME=home),
@@ -77,34 +69,25 @@ def check_trainer(
         model = run(bars)  # publishes only what matches torch, with features that do not peek
         # A dataset holds the exact prices of its bars, so they cannot be changed under it.
         nudged = partial(_nudged, bars, range(0) if options.get("dataset") else _validation_bars(model, bars))
-        if _interrupted(run, nudged(0)).content != model.content:  # one run proves all three, if all hold
+        if _interrupted(run, nudged(1)).content != model.content:  # one run proves all three, if all hold
+            _expect(run(bars).content == model.content, "is not deterministic: one seed gave two models")
+            resumed = _interrupted(run, bars)
             _expect(
-                run(bars).content == model.content, "is not deterministic: the same seed gave another model"
+                resumed.content == model.content, "does not resume: an interrupted run gave another model"
             )
-            _expect(
-                _interrupted(run, bars).content == model.content,
-                "does not resume: an interrupted run gave another model",
-            )
-            _expect(
-                _repeats(model, (run(nudged(seed)) for seed in range(1, ATTEMPTS + 1))),
-                "fits on its validation rows: every change of one point in their prices gave another model",
-            )
+            repeated = _repeats(model, map(run, map(nudged, NUDGES)))
+            _expect(repeated, "fits on its validation rows: each tiny change of them gave another model")
 
         half = TRADED_BARS // 2
-        record, changed = (
-            _traded(model, each, split) for each in (bars, _altered(bars, TRAINING_BARS + half))
-        )
-        _expect(
-            record.bars[: half - 1].equals(changed.bars[: half - 1]),
-            "decides differently when later bars change",
-        )
+        record = _traded(model, bars, split)
+        changed = _traded(model, _altered(bars, TRAINING_BARS + half), split)
+        causal = record.bars[: half - 1].equals(changed.bars[: half - 1])
+        _expect(causal, "decides differently when later bars change")
         with _server() as client:
             served = trade(record.market, partial(_ask, client, model, record))
         _expect(served.deals.equals(record.deals), "trades differently through the server")
-        _expect(
-            np.allclose(served.bars, record.bars, rtol=1e-4, atol=1e-4),
-            "decides differently through the server",
-        )
+        close = np.allclose(served.bars, record.bars, rtol=1e-4, atol=1e-4)
+        _expect(close, "decides differently through the server")
     return model
 
 
@@ -122,11 +105,16 @@ def _validation_bars(model: Model, bars: pd.DataFrame) -> range:
     return range(stop - round((stop - first) * share), stop - 1)
 
 
-def _nudged(bars: pd.DataFrame, which: range, seed: int) -> pd.DataFrame:
-    """Moves closes by one point. That changes any fit on them, but rarely a choice among candidates."""
-    change = np.zeros(len(bars))
-    change[which.start : which.stop] = np.random.default_rng(seed).choice([-1e-5, 1e-5], len(which))
-    return bars.assign(close=(bars["close"] + change).round(5).clip(bars["low"], bars["high"]))
+def _nudged(bars: pd.DataFrame, which: range, points: int) -> pd.DataFrame:
+    """Moves closes up or down. That changes any fit on them, but rarely a choice among candidates."""
+    closes = bars["close"].to_numpy(copy=True)
+    closes[which.start : which.stop] += (
+        np.random.default_rng(points).choice([-1e-5, 1e-5], len(which)) * points
+    )
+    closes = closes.round(5)
+    return bars.assign(
+        close=closes, high=np.maximum(bars["high"], closes), low=np.minimum(bars["low"], closes)
+    )
 
 
 def _repeats(first: Model, others: Iterable[Model]) -> bool:
@@ -180,16 +168,8 @@ def _traded(model: Model, bars: pd.DataFrame, start: pd.Timestamp) -> Record:
 def _ask(client: Client, model: Model, record: Record, bar: int, accounts: Any, limits: Any) -> Outputs:
     bars, card = record.market.bars[bar - model.card.window : bar], model.card
     market = {"symbol": card.symbol.name, "timeframe": card.timeframe, "clock": bars.clock.name}
-    return client.decide(
-        str(model.version),
-        bars.values,
-        bars.times,
-        accounts[0],
-        limits[0],
-        extras=True,
-        history=True,
-        **market,
-    ).outputs
+    arrays = bars.values, bars.times, accounts[0], limits[0]
+    return client.decide(str(model.version), *arrays, extras=True, history=True, **market).outputs
 
 
 @contextmanager

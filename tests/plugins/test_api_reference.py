@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from barsmith.policy import ACCOUNT_FEATURES, ACTION_COLUMNS
+from barsmith.policy.columns import ACCOUNT_FEATURES, ACTION_COLUMNS
 
 PAGE = (Path(__file__).parents[2] / "docs/api.md").read_text("utf-8")
 MODULES = ["barsmith", "barsmith.learn", "barsmith.policy", "barsmith.sim", "barsmith.testing"]
@@ -43,5 +43,6 @@ def test_it_lists_every_public_name_and_the_members_of_its_classes(name):
 
 def test_it_lists_the_columns_of_an_action_and_of_the_account():
     parts = sections(PAGE, 3)
+    assert listed(parts["Named columns"]) <= set(dir(import_module("barsmith.policy.columns")))
     assert listed(parts["An action"]) == set(ACTION_COLUMNS)
     assert listed(parts["The account"]) == set(ACCOUNT_FEATURES)

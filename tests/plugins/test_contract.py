@@ -82,9 +82,9 @@ class LeastSquares(Trainer):
         return Observing(session.observer, position)
 
 
-class AFewRowsTooMany(LeastSquares):
+class OneRowTooMany(LeastSquares):
     def rows(self, session):
-        return slice(session.training_rows + 5)
+        return slice(session.training_rows + 1)
 
 
 class OnlyTheLatest(LeastSquares):
@@ -102,7 +102,7 @@ class ScalesByAllRows(LeastSquares):
         return policy
 
 
-@pytest.mark.parametrize("trainer", [LeastSquares, AFewRowsTooMany, OnlyTheLatest, ScalesByAllRows])
+@pytest.mark.parametrize("trainer", [LeastSquares, OneRowTooMany, OnlyTheLatest, ScalesByAllRows])
 def test_a_trainer_that_fits_on_its_validation_rows_fails(offer, trainer):
     offer("trainer", trainer)
     with pytest.raises(AssertionError, match="fits on its validation rows"):
@@ -112,14 +112,13 @@ def test_a_trainer_that_fits_on_its_validation_rows_fails(offer, trainer):
 def test_a_trainer_may_choose_on_its_validation_rows_even_when_one_point_reverses_the_choice(offer):
     class Chooser(LeastSquares):
         def rows(self, session):
-            points = (session.data.scales[session.training_rows :, 0].sum() * 1e5).round()
-            chosen.append(int(points) // 2 % 2)
-            return slice(chosen[-1], session.training_rows)
+            totals.append(float(session.data.scales[session.training_rows :, 0].sum()))
+            return slice(int(totals[-1] != totals[0]), session.training_rows)
 
-    chosen = []
+    totals = []
     offer("trainer", Chooser)
     check_trainer("mine")
-    assert len(set(chosen)) == 2
+    assert len(set(totals)) > 2
 
 
 @pytest.mark.parametrize(
@@ -127,7 +126,7 @@ def test_a_trainer_may_choose_on_its_validation_rows_even_when_one_point_reverse
     [
         (100, 1, "decides differently when later bars change"),
         (-100, 1, "trades differently through the server"),
-        (-100, 2e-4, "decides differently through the server"),  # too small for the smallest lot
+        (-100, 0.01, "decides differently through the server"),  # too small for the smallest lot
     ],
 )
 def test_a_policy_that_reads_distant_rows_of_its_batch_fails(offer, ahead, size, complaint):

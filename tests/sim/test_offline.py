@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import barsmith
-from barsmith.learn.offline import equivalent_actions
+from barsmith.learn.buffers import equivalent_actions
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.training import new_session
 from barsmith.policy import Sizing, SizingConfig

@@ -31,11 +31,8 @@ class OnnxNetwork(nn.Module):
             raise InputError(f"{path} is not a valid ONNX model: {str(error).splitlines()[0]}") from None
         _relax(model.graph)
         content = model.SerializeToString()
-        self.key, self.session, self.graph = (
-            sha256(content),
-            open_session(content),
-            _converted(model, path).graph,
-        )
+        self.key, self.session = sha256(content), open_session(content)
+        self.graph = _converted(model, path).graph
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "OnnxNetwork":
         return self  # it never changes, and a session cannot be copied
@@ -79,17 +76,15 @@ def inline(graph: onnx.GraphProto, networks: Sequence[OnnxNetwork]) -> None:
             nodes.append(node)
             continue
         inner = compose.add_prefix_graph(by_key[node.attribute[0].s].graph, f"{node.name}/")
-        nodes += [
-            helper.make_node("Identity", [a], [b.name]) for a, b in zip(node.input, inner.input, strict=True)
-        ]
-        nodes += inner.node
-        nodes += [
-            helper.make_node("Identity", [a.name], [b])
-            for a, b in zip(inner.output, node.output, strict=True)
-        ]
+        nodes += _copies(node.input, [value.name for value in inner.input])
+        nodes += [*inner.node, *_copies([value.name for value in inner.output], node.output)]
         graph.initializer.extend(inner.initializer)
     graph.ClearField("node")
     graph.node.extend(nodes)
+
+
+def _copies(sources: Sequence[str], targets: Sequence[str]) -> list[onnx.NodeProto]:
+    return [helper.make_node("Identity", [a], [b]) for a, b in zip(sources, targets, strict=True)]
 
 
 def _relax(graph: onnx.GraphProto) -> None:
@@ -129,15 +124,8 @@ def _converted(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
 
 def _as_input(tensor: Tensor, spec: onnx.ValueInfoProto) -> Tensor:
     wanted = [dim.dim_value or None for dim in spec.type.tensor_type.shape.dim]
-    fits = (
-        torch.jit.is_tracing()
-        or not wanted
-        or (
-            len(wanted) == tensor.dim()
-            and all(size in (None, given) for size, given in zip(wanted, tensor.shape, strict=True))
-        )
-    )
-    if not fits:
+    sizes = () if torch.jit.is_tracing() else zip(wanted, tensor.shape, strict=False)
+    if wanted and (len(wanted) != tensor.dim() or any(size not in (None, given) for size, given in sizes)):
         raise InputError(
             f"The network's input '{spec.name}' has the shape {wanted}, "
             f"but the adapter gives {[None, *tensor.shape[1:]]}."

@@ -17,7 +17,6 @@ from .loop import Stage as Stage
 from .neighbours import NeighbourTargets as NeighbourTargets
 from .neighbours import RandomEmbedding as RandomEmbedding
 from .neighbours import nearest as nearest
-from .offline import OfflineBuffer as OfflineBuffer
 from .population import Population as Population
 from .recipe import Recipe as Recipe
 from .recipe import flattened as flattened

@@ -1,23 +1,42 @@
-"""Buffers of transitions on the training device, and the one that the simulator fills."""
+"""Buffers of transitions on the training device, filled from the simulator or from a dataset."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from barsmith.core.errors import InputError
 from barsmith.learn.loop import Data
 from barsmith.learn.population import Population
-from barsmith.policy.columns import ACCOUNT_SIZE, ACTION_SIZE, SIZES
-from barsmith.sim.environment import State, Step, VectorEnvironment
+from barsmith.learn.torch_setup import derive
+from barsmith.learn.training_data import TrainingData
+from barsmith.market.clocks import iso
+from barsmith.policy.columns import (
+    ACCOUNT_SIZE,
+    ACTION_SIZE,
+    BUY,
+    BUY_SIZE,
+    BY_SIDE,
+    SELL_SIZE,
+    SIZE,
+    SIZES,
+    only,
+)
+from barsmith.runtime.card import Period
+from barsmith.signature import ACCOUNT_COLUMNS
+from barsmith.sim.dataset import ACTION_COLUMNS, Dataset, costs_of
+from barsmith.sim.environment import RowNumbers, State, Step, VectorEnvironment
 from barsmith.sim.rewards import Reward
-from barsmith.sim.rollouts import rollout
-from barsmith.sim.transitions import WIDTHS, Batch, build_transitions, split_values
+from barsmith.sim.rollouts import WIDTHS, Batch, build_transitions, rollout, split_values
 
 EPISODE_STEPS = 24
 MOST_EPISODES = 1024
+FEWEST_TRANSITIONS = 100
+TRANSITIONS_AT_ONCE = 65_536
 
 
 class Transitions(Data):
@@ -65,20 +84,12 @@ class Transitions(Data):
 class RolloutBuffer(Transitions):
     """Filled again in every round. Each state appears twice: with a member's action and with a random one."""
 
-    def __init__(
-        self,
-        observations: Tensor,
-        env: VectorEnvironment,
-        reward: Reward,
-        *,
-        members: int,
-        batch_size: int,
-        exploration: float,
-    ) -> None:
-        self.env, self.reward, self.exploration = env, reward, exploration
+    def __init__(self, observations: Tensor, env: VectorEnvironment, reward: Reward, config: Any) -> None:
+        """`config` is an `AgentConfig`."""
+        self.env, self.reward, self.exploration, members = env, reward, config.exploration, config.members
         wanted = np.clip((env.stop_row - env.first_row) // EPISODE_STEPS, MOST_EPISODES // 2, MOST_EPISODES)
         self.count = -(-int(wanted) // members) * members
-        super().__init__(observations, 2 * EPISODE_STEPS * self.count, batch_size)
+        super().__init__(observations, 2 * EPISODE_STEPS * self.count, config.batch_size)
         taken = torch.arange(self.count)
         self.episodes = torch.cat([torch.full_like(taken, -1), taken]).repeat(EPISODE_STEPS)
 
@@ -94,13 +105,8 @@ class RolloutBuffer(Transitions):
             noise = torch.from_numpy(rng.normal(0, self.exploration, (self.count, ACTION_SIZE))).float()
             return (self.actions(population, state, rng) + noise).clamp(-1, 1)
 
-        steps = rollout(
-            env,
-            explore,
-            EPISODE_STEPS,
-            counterfactual=partial(large_random_actions, rng),
-            restart_row=env.next_decision(env.first_row),
-        )
+        others, start = partial(large_random_actions, rng), env.next_decision(env.first_row)
+        steps = rollout(env, explore, EPISODE_STEPS, counterfactual=others, restart_row=start)
         self.fill(steps, self.reward)
 
     def actions(self, population: Population[Any], state: State, rng: np.random.Generator) -> Tensor:
@@ -123,3 +129,65 @@ def decide(population: Population[Any], observations: Tensor, state: State) -> T
     observed = torch.embedding(observations, torch.from_numpy(state.rows).to(device).view(members, -1))
     account = state.account.to(device).view(members, -1, ACCOUNT_SIZE)
     return population.map("decide", each=(observed, account)).flatten(0, 1).cpu()
+
+
+def offline_buffer(observations: Tensor, dataset: Dataset, data: TrainingData, reward: Reward) -> Transitions:
+    """The transitions of a dataset that lie in the training rows."""
+    rows, used = training_transitions(dataset, data)
+    buffer = Transitions(observations, len(used), data.config.batch_size)
+    buffer.episodes = torch.from_numpy(dataset.column("episode")[used]).long()
+    buffer.fill(_steps(dataset, data, rows, used), reward)
+    return buffer
+
+
+def training_transitions(dataset: Dataset, data: TrainingData) -> tuple[RowNumbers, RowNumbers]:
+    """The table row of each of the dataset's records, and the records that start a training transition."""
+    market = data.market
+    rows, used = dataset.locate(market, data.sizing.config) - market.first, dataset.transitions
+    used = used[(rows[used] >= 0) & (rows[used + 1] >= 0) & (rows[used + 1] < data.training_rows)]
+    if len(used) < FEWEST_TRANSITIONS:
+        first, last = market.bars.utc[market.first + np.array([0, data.training_rows - 1])]
+        raise InputError(
+            f"{dataset.name} runs from {iso(dataset.utc.min())} to {iso(dataset.utc.max())} UTC, so only "
+            f"{len(used)} of its transitions lie in the training bars, {iso(first)} to {iso(last)}; "
+            "set --from and --to to its period."
+        )
+    return rows, used
+
+
+def _steps(dataset: Dataset, data: TrainingData, rows: RowNumbers, used: RowNumbers) -> Iterator[Step]:
+    accounts, actions = dataset.columns(ACCOUNT_COLUMNS), dataset.columns(ACTION_COLUMNS)
+    tick_values = dataset.column("tick_value")
+    rng = np.random.default_rng(derive(data.recipe.seed, "spelling"))  # another name would change every model
+
+    def state(at: RowNumbers) -> State:
+        # The account features need only these first two limits.
+        limits = np.column_stack([np.full(len(at), dataset.header.point), tick_values[at]])
+        return State(data.sizing, rows[at], data.scales[rows[at]], accounts[at], limits)
+
+    for start in range(0, len(used), TRANSITIONS_AT_ONCE):
+        at = used[start : start + TRANSITIONS_AT_ONCE]
+        action = actions[at] if data.sizing.config.both_sides else equivalent_actions(actions[at], rng)
+        yield Step(state(at), torch.from_numpy(action).float(), state(at + 1))
+
+
+def equivalent_actions(actions: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.float64]:
+    """Random actions that give the same orders.
+
+    Only the difference of the two sizes and the levels of the larger side affect the orders. A critic that
+    saw only one form of each action would predict false gains for the other forms.
+    """
+    net = (actions[:, only(BUY_SIZE)] - actions[:, only(SELL_SIZE)]) / 2
+    sizes, others = np.hstack([net, -net]), rng.uniform(-1, 1, actions.shape).reshape(BY_SIDE)
+    sides = np.where(sizes[..., None] > 0, actions.reshape(BY_SIDE), others)
+    sides[..., SIZE] = sizes + (1 - abs(net)) * others[:, only(BUY), SIZE]
+    return sides.reshape(actions.shape)
+
+
+def notes_on(dataset: Dataset, data: TrainingData, used: int) -> Iterator[str]:
+    yield f"{used:,} of the {len(dataset):,} transitions in {dataset.name} lie in the training bars."
+    ours = costs_of(data.market)
+    for costs in sorted({origin.costs for origin in dataset.header.origins} - {ours}):
+        yield f"{dataset.name} was collected with {costs}, but validation has {ours}."
+    if any(period.end > Period.of(data.market.period).end for period in dataset.header.seen):
+        yield f"{dataset.name} depends on bars after this range, and those count as seen too."

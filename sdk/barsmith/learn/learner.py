@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from barsmith.policy.window import Window
-from barsmith.sim.transitions import Batch
+from barsmith.sim.rollouts import Batch
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from barsmith.core.errors import InputError, TrainingError
 from barsmith.learn.population import Member, Population
 from barsmith.learn.progress import Progress
 from barsmith.learn.run import Run, section
-from barsmith.learn.seeds import derive
+from barsmith.learn.torch_setup import derive
 from barsmith.learn.train_step import TrainStep
 
 CHECKPOINT_SECONDS = 15
@@ -90,9 +90,8 @@ class Loop(Generic[Member]):
         self.train_step = TrainStep(population, stage.data.sample, self.seed)
         self.step, self.best, self.scores = 0, population.state(), np.full(len(population), -np.inf)
         self.curve: list[dict[str, Any]] = []
-        self.trained_from = (
-            0 if trained else max((each.update.every for each in self.train_step.optimizers), default=0)
-        )
+        periods = [each.update.every for each in self.train_step.optimizers]
+        self.trained_from = 0 if trained else max(periods, default=0)
         """The first step whose weights may be kept: by then, every update has run and moved its targets."""
 
     def fit(self, progress: Progress) -> Fitted[Member]:
@@ -137,11 +136,8 @@ class Loop(Generic[Member]):
         self.train_step.begin_round()
 
     def _check_finite(self) -> None:
-        watched = self.train_step.losses() | {
-            "weights": torch.stack(
-                [t.sum() for t in self.population.tensors.values() if t.is_floating_point()]
-            )
-        }
+        sums = [tensor.sum() for tensor in self.population.tensors.values() if tensor.is_floating_point()]
+        watched = self.train_step.losses() | {"weights": torch.stack(sums)}
         for name, values in watched.items():
             if not values.isfinite().all():
                 raise TrainingError(
@@ -160,11 +156,8 @@ class Loop(Generic[Member]):
         """Score the present weights, and keep those that are trained and their member's best so far."""
         self.population.train(False)
         score = self.stage.score
-        scores = (
-            np.array(torch.as_tensor(score(self.population)).tolist())
-            if score
-            else np.zeros(len(self.scores))
-        )
+        found = score(self.population) if score else [0.0] * len(self.population)
+        scores = np.array(torch.as_tensor(found).tolist())
         self.population.train(True)
         better = np.logical_and(trained, scores >= self.scores)
         rows = torch.as_tensor(np.flatnonzero(better), device=self.population.device)

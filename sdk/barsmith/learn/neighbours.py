@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from barsmith.learn.buffers import Transitions
 from barsmith.learn.population import Population
-from barsmith.learn.seeds import seeded
+from barsmith.learn.torch_setup import seeded
 from barsmith.policy.columns import ACCOUNT_SIZE, ACTION_SIZE
-from barsmith.sim.transitions import Batch
+from barsmith.sim.rollouts import Batch
 
 QUERIES_AT_ONCE, POINTS_AT_ONCE = 512, 32_768  # 64 MB of distances
 POOL = 16_384

@@ -66,12 +66,8 @@ class Population(Generic[Member]):
         if not self._looped[method]:
             return vmap(call, randomness="different")(self.tensors, *each)
         rows = zip(*(tensor.unbind() for tensor in self.tensors.values()), strict=True)
-        return torch.stack(
-            [
-                call(dict(zip(self.tensors, row, strict=True)), *(own[k] for own in each))
-                for k, row in enumerate(rows)
-            ]
-        )
+        members = (dict(zip(self.tensors, row, strict=True)) for row in rows)
+        return torch.stack([call(tensors, *(own[k] for own in each)) for k, tensors in enumerate(members)])
 
     def train(self, mode: bool) -> None:
         for member in self.members:

@@ -73,11 +73,8 @@ class Run:
 
 
 def packed(groups: Mapping[str, Mapping[str, Tensor]], facts: dict[str, Any]) -> bytes:
-    tensors = {
-        f"{group}/{name}": t.detach().cpu().clone()
-        for group, held in groups.items()
-        for name, t in held.items()
-    }
+    named = ((f"{group}/{name}", tensor) for group, held in groups.items() for name, tensor in held.items())
+    tensors = {name: tensor.detach().cpu().clone() for name, tensor in named}
     return save(tensors, {"barsmith": json.dumps({"format": CHECKPOINT_FORMAT, **facts})})
 
 
@@ -90,11 +87,8 @@ def identity(recipe: Recipe, market: Market) -> dict[str, Any]:
     recipe_keys = recipe.dump()
     settings = recipe_keys.pop("settings")
     terms = market.terms.model_dump(mode="json", exclude={"symbol"})
-    bars = {
-        "symbol": market.symbol.model_dump(mode="json"),
-        "clock": market.bars.clock.name,
-        "bars": market.fingerprint,
-    }
+    symbol = market.symbol.model_dump(mode="json")
+    bars = {"symbol": symbol, "clock": market.bars.clock.name, "bars": market.fingerprint}
     return {key: value for key, value in flattened(recipe_keys | settings | terms | bars) if key != "steps"}
 
 

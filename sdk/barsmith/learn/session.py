@@ -1,8 +1,8 @@
 """What a trainer is given: the training data, the chosen parts and the shared loop."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy, deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,17 +13,15 @@ from torch import Tensor, nn
 
 from barsmith.core.errors import InputError, PluginError
 from barsmith.export.build import build_model
-from barsmith.learn.buffers import RolloutBuffer, Transitions
+from barsmith.learn.buffers import RolloutBuffer, Transitions, notes_on, offline_buffer, training_transitions
 from barsmith.learn.ensemble import Ensemble
 from barsmith.learn.learner import Agent, Regularizer
 from barsmith.learn.loop import Data, Fitted, Loop, Scores, Stage
-from barsmith.learn.offline import OfflineBuffer, notes_on, training_transitions
 from barsmith.learn.population import Member, Population
 from barsmith.learn.progress import Progress
 from barsmith.learn.recipe import Recipe
-from barsmith.learn.results import Results
 from barsmith.learn.run import Run
-from barsmith.learn.seeds import seeded
+from barsmith.learn.torch_setup import seeded
 from barsmith.learn.training_data import FEWEST_BARS, Parent, TrainingData
 from barsmith.learn.validation import evidence, select_members
 from barsmith.market.market import Market
@@ -39,6 +37,25 @@ from barsmith.sim.environment import VectorEnvironment
 from barsmith.sim.tables import ROWS_AT_ONCE
 
 STEPS_PER_BAR, FEWEST_STEPS, MOST_STEPS = 0.6, 2000, 30_000
+
+
+@dataclass
+class Results:
+    seen: list[Period] = field(default_factory=list)
+    """All bars that went into the policy."""
+    weights: dict[str, Mapping[str, Tensor]] = field(default_factory=dict)
+    """By stage or part, for `--init`."""
+    report: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Figures for the manifest, by stage or part."""
+    notes: list[str] = field(default_factory=list)
+    untrained: set[str] = field(default_factory=set)
+    """The stages that ended before all their networks were updated. Their weights are never exported."""
+    steps: int = 0
+    """Of all stages together."""
+    exported: bool = False
+
+    def add_seen(self, periods: Iterable[Period]) -> None:
+        self.seen = list(dict.fromkeys([*self.seen, *periods]))
 
 
 class Session:
@@ -149,19 +166,12 @@ class Session:
     @cached_property
     def experience(self) -> Transitions:
         """Transitions from the simulator, or only those of `--dataset`."""
-        config, reward = self.config, self.recipe.parts["reward"].build()
+        reward = self.recipe.parts["reward"].build()
         if not self.recipe.dataset:
-            return RolloutBuffer(
-                self.states,
-                self.data.environment(),
-                reward,
-                members=config.members,
-                batch_size=config.batch_size,
-                exploration=config.exploration,
-            )
+            return RolloutBuffer(self.states, self.data.environment(), reward, self.config)
         dataset = Dataset.read(self.recipe.dataset)
         self._check_dataset(dataset)  # before `states`, which may first fit an encoder
-        return OfflineBuffer(self.states, dataset, self.data, reward)
+        return offline_buffer(self.states, dataset, self.data, reward)
 
     def _check_dataset(self, dataset: Dataset) -> None:
         used = len(training_transitions(dataset, self.data)[1])
@@ -208,15 +218,7 @@ class Session:
         """Train a population of agents, and combine those that do well on the validation bars."""
         config = self.config
         self.export(self.ensemble(self._members(name, agent, 1)))  # so that a failure comes before training
-        stage = Stage(
-            name,
-            agent,
-            data or self.experience,
-            steps or self.steps,
-            self.evidence,
-            config.members,
-            config.round_steps,
-        )
+        stage = self.stage_of_agents(name, agent, data or self.experience, steps or self.steps)
         fitted, untrained = self.fit(stage), self._results.untrained
         chosen = [] if untrained else select_members(fitted.scores, config.min_evidence)
         self.record(name, chosen=chosen)
@@ -229,6 +231,11 @@ class Session:
         elif not untrained:
             self.note(f"No member did well on the validation bars, so this version stays flat. {best}")
         return self.ensemble([fitted.population.members[index] for index in chosen])
+
+    def stage_of_agents(
+        self, name: str, agent: Callable[[int], Agent], data: Data, steps: int
+    ) -> Stage[Agent]:
+        return Stage(name, agent, data, steps, self.evidence, self.config.members, self.config.round_steps)
 
     def evidence(self, population: Population[Any]) -> Scores:
         """Each agent's validation score."""

@@ -29,8 +29,6 @@ class Sparsity(nn.Module):
 
     def forward(self, loss: Tensor, encoder: nn.Module, head: nn.Module) -> Tensor:
         """The loss with its penalty. The head pays too, or it would grow as the encoder shrinks."""
-        return (
-            loss + self.strength * (penalty_of(encoder) + self.decay * penalty_of(head))
-            if self.used
-            else loss
-        )
+        if not self.used:
+            return loss
+        return loss + self.strength * (penalty_of(encoder) + self.decay * penalty_of(head))

@@ -13,7 +13,7 @@ from barsmith.learn.learner import Noise
 from barsmith.learn.optimizer import Optimizer
 from barsmith.learn.population import Population
 from barsmith.learn.recording import Recorded
-from barsmith.learn.seeds import derive
+from barsmith.learn.torch_setup import derive
 
 WARM_UP_STEPS = 2  # before a graph is captured, so that libraries have allocated their workspaces
 Due = tuple[Optimizer, ...]
@@ -34,9 +34,9 @@ class TrainStep:
                 noise.generator = self._generators[derive(seed, path)] = torch.Generator(device)
         self._own = list(self._generators.values())
         on_gpu = device.type == "cuda"
-        dropout = (
-            torch.cuda.default_generators[torch.cuda.current_device()] if on_gpu else torch.default_generator
-        )
+        dropout = torch.default_generator
+        if on_gpu:
+            dropout = torch.cuda.default_generators[torch.cuda.current_device()]
         self._generators[derive(seed, "dropout")] = dropout
         self._graphs: dict[Due, torch.cuda.CUDAGraph] = {}
         self._warm_ups: Counter[Due] = Counter()

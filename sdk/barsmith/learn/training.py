@@ -3,12 +3,11 @@
 from typing import Any, NamedTuple
 
 from barsmith.core.errors import InputError, PluginError
-from barsmith.learn.devices import pick_device, training_on
 from barsmith.learn.ensemble import Ensemble
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.run import Run, packed
-from barsmith.learn.seeds import seeded
 from barsmith.learn.session import Session
+from barsmith.learn.torch_setup import pick_device, seeded, training_on
 from barsmith.learn.training_data import FEWEST_BARS
 from barsmith.market.market import Market
 from barsmith.policy.policy import Policy

@@ -1,5 +1,6 @@
 """A market made ready for training: its feature tables, and environments on its two parts."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,12 +9,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from barsmith.learn.old_calendar import lacks_calendar, with_old_calendar
-from barsmith.learn.recipe import Recipe
+from barsmith.learn.recipe import Choice, Recipe
 from barsmith.learn.run import section
-from barsmith.learn.seeds import seeded
+from barsmith.learn.torch_setup import seeded
 from barsmith.market.market import Market
+from barsmith.market.timeframes import DAY, WEEK
 from barsmith.policy.columns import ATR, only
+from barsmith.policy.features import Feature
 from barsmith.policy.observer import Observer
 from barsmith.policy.sizing import Sizing
 from barsmith.policy.window import Window
@@ -137,3 +139,29 @@ def raw_features(recipe: Recipe, market: Market) -> tuple[Observer, Tensor]:
     window, history = config.bars_needed, config.history
     features = {name: choice.build(window, history) for name, choice in recipe.features.items()}
     return tables.observe(features, market, window, history, config.sizing.atr_period)
+
+
+class OldTime(Feature):
+    """The feature `time` of checkpoint format 1: months of 30 days and years of 365, counted from 1970."""
+
+    per_bar = False
+    periods: Tensor
+
+    def __init__(self, config: Any, window: int, history: int) -> None:
+        super().__init__(config, window, history)
+        self.register_buffer("periods", torch.tensor([DAY, WEEK, 30 * DAY, 365 * DAY]), persistent=False)
+
+    def forward(self, bars: Window) -> Tensor:
+        phase = (bars.times[:, -1:] % self.periods).float() * (2 * math.pi / self.periods.float())
+        return torch.cat([phase.sin(), phase.cos()], dim=1)
+
+
+def lacks_calendar(observer: Mapping[str, Tensor]) -> bool:
+    return not any(name.endswith(".month_starts") for name in observer)
+
+
+def with_old_calendar(features: Mapping[str, Choice]) -> dict[str, Choice]:
+    return {
+        name: replace(choice, part=replace(choice.part, target=OldTime)) if name == "time" else choice
+        for name, choice in features.items()
+    }

@@ -11,12 +11,11 @@ ACTION_SIZE = len(ACTION_COLUMNS)
 SIZE, TAKE, STOP = range(len(SIDE_ACTION))
 LEVELS = slice(TAKE, None)
 # Places in a whole action. A slice takes the buy side's column and then the sell side's.
-SIZES, TAKES, STOPS = (slice(place, None, len(SIDE_ACTION)) for place in (SIZE, TAKE, STOP))
+SIZES, STOPS = (slice(place, None, len(SIDE_ACTION)) for place in (SIZE, STOP))
 BUY_SIZE, SELL_SIZE = range(ACTION_SIZE)[SIZES]
 BY_SIDE = (-1, len(SIDES), len(SIDE_ACTION))
 """Reshapes actions or orders to [rows, side, size and levels]."""
-TAKE_LEVEL, STOP_LEVEL = range(2)
-"""Places within `LEVELS`."""
+STOP_LEVEL = STOP - TAKE  # its place within `LEVELS`
 
 SIDE_FEATURES = ("exposure", "profit", "aged_profit", "take_distance", "stop_distance")
 ACCOUNT_FEATURES = tuple(f"{side}_{name}" for side in SIDES for name in SIDE_FEATURES)

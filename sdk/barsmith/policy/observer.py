@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.jit import is_tracing
 
 from barsmith.core.errors import InputError, PluginError
 from barsmith.policy.features import Feature
@@ -62,11 +63,7 @@ class Observer(nn.Module):
         values: Tensor = feature(bars).float()
         if not feature.per_bar and values.dim() == 2:
             return values
-        if (
-            feature.per_bar
-            and values.dim() in (2, 3)
-            and (torch.jit.is_tracing() or values.shape[1] >= self.history)
-        ):
+        if feature.per_bar and values.dim() in (2, 3) and (is_tracing() or values.shape[1] >= self.history):
             return (values[:, :, None] if values.dim() == 2 else values)[:, -self.history :]
         wanted = f"[windows, at least {self.history} rows]" if feature.per_bar else "[windows, values]"
         raise PluginError(f"The feature '{name}' returns the shape {list(values.shape)}, not {wanted}.")

@@ -59,10 +59,8 @@ class RandomPolicies(Source):
     def act(self, env: VectorEnvironment, rng: np.random.Generator) -> Array:
         count = len(env.rows)
         if self.actions is None:
-            self.actions, self.pace = (
-                random_actions(rng, count),
-                1 / rng.uniform(1, self.config.holding, count),
-            )
+            self.actions = random_actions(rng, count)
+            self.pace = 1 / rng.uniform(1, self.config.holding, count)
         changing = rng.random(count) < self.pace
         self.actions[changing] = random_actions(rng, changing.sum())
         return self.actions

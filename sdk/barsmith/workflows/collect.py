@@ -11,7 +11,7 @@ from barsmith.core.errors import InputError, PluginError
 from barsmith.learn.catalog import catalog
 from barsmith.learn.progress import Progress
 from barsmith.learn.recipe import Budget, nested
-from barsmith.learn.seeds import seeded
+from barsmith.learn.torch_setup import seeded
 from barsmith.market.timeframes import timeframe_name
 from barsmith.policy.columns import ACTION_SIZE
 from barsmith.policy.sizing import Sizing

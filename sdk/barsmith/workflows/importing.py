@@ -1,4 +1,4 @@
-"""Registering a network that was trained elsewhere."""
+"""Registering a policy or a network that no trainer made."""
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from barsmith.account.settings import SizingConfig
 from barsmith.core.errors import InputError, PluginError
 from barsmith.export.build import build_model
 from barsmith.export.foreign import OnnxNetwork
@@ -108,3 +109,25 @@ def _adapter_in(path: Path) -> type[Adapter]:
     if len(found) != 1:
         raise PluginError(f"{path} must define one subclass of barsmith.Adapter, not {len(found)}.")
     return found[0]
+
+
+def publish(
+    policy: Policy,
+    bars: Any,
+    *,
+    name: str,
+    window: int = 256,
+    sizing: SizingConfig | None = None,
+    **options: Any,
+) -> Model:
+    """Version a policy that no trainer made. The range of `bars` counts as seen; `options` are `Terms`."""
+    market = open_market(bars, **options).warmed_up(window)
+    model = build_model(
+        policy,
+        market,
+        algorithm=type(policy).__name__,
+        window=window,
+        sizing=sizing or SizingConfig(),
+        seen=[Period.of(market.period)],
+    )
+    return register(model, name, market)

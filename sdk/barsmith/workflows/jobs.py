@@ -19,10 +19,10 @@ from barsmith.core.errors import BarsmithError, NotFoundError
 from barsmith.core.storage import discard, home, replacing, sha256, write_atomically
 from barsmith.core.stored import Stored, opened
 from barsmith.learn.catalog import catalog
-from barsmith.learn.devices import pick_device
 from barsmith.learn.progress import Progress
 from barsmith.learn.recipe import Recipe, RecipeOptions
 from barsmith.learn.run import identity
+from barsmith.learn.torch_setup import pick_device
 from barsmith.learn.training import fit, new_session
 from barsmith.learn.training_data import FEWEST_BARS
 from barsmith.market.market import Market

@@ -7,11 +7,11 @@ from typing import Any
 from barsmith.core.errors import InputError, NotFoundError
 from barsmith.core.storage import runs_of
 from barsmith.learn.catalog import catalog
-from barsmith.learn.devices import pick_device
 from barsmith.learn.progress import Progress
 from barsmith.learn.recipe import PART_KINDS, Recipe, RecipeOptions, nested
 from barsmith.learn.run import Run, describe, open_run
 from barsmith.learn.session import Session
+from barsmith.learn.torch_setup import pick_device
 from barsmith.learn.training import fit, new_session, training_market
 from barsmith.readers.markets import open_market
 from barsmith.registry.model import Model

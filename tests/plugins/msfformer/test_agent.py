@@ -7,8 +7,7 @@ from barsmith import open_market, simulated_bars
 from barsmith.learn import Population
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.training import new_session
-from barsmith_msfformer.agent import Episodes, MSFformerAgent
-from barsmith_msfformer.networks import CrossAttention
+from barsmith_msfformer.agent import CrossAttention, Episodes, MSFformerAgent
 from tests.plugins.msfformer.test_encoder import SMALL, train
 
 
@@ -41,7 +40,8 @@ def test_only_steps_of_profitable_episodes_are_marked(played):
         episode = episodes.source.batch(steps)
         chained = (episode.next_account[:-1] == episode.account[1:]).all(1)
         assert (~chained).sum() <= 1  # an episode that reaches the last bar starts again from the first
-        outcomes.add(made_money := bool(episode.reward.sum() > 0))
+        bars_held = episodes.source.rows[:, steps].diff(dim=0).clamp(min=1).T
+        outcomes.add(made_money := bool((episode.reward * bars_held).sum() > 0))
         assert episodes.profitable[steps].tolist() == [made_money] * len(steps)
     assert outcomes == {True, False}
     assert not episodes.profitable[episodes.numbers < 0].any()

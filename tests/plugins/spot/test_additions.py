@@ -3,9 +3,8 @@ import pytest
 import torch
 
 from barsmith.learn import NeighbourTargets, Transitions, nearest, neighbours
-from barsmith_spot.bonuses import diversity, novelty
+from barsmith_spot.buffers import Prioritised, diversity, episode_weights, novelty
 from barsmith_spot.cagrad import SplitCritics, cagrad, split_reward
-from barsmith_spot.priority import Prioritised, episode_weights
 from tests.plugins.spot.test_spot import same_weights
 
 

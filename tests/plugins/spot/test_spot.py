@@ -8,7 +8,7 @@ from barsmith_spot.density import StateActions, canonical_action
 
 
 def same_weights(one, other):
-    ours, theirs = one.weights["policy"], other.weights["policy"]
+    ours, theirs = (each.results().weights["policy"] for each in (one, other))
     return ours.keys() == theirs.keys() and all(torch.equal(ours[name], theirs[name]) for name in ours)
 
 
