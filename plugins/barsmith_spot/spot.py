@@ -67,10 +67,8 @@ class SpotAgent(TD3Agent):
         if config.max_critic_error:
             loss = loss * (self.critic_error <= config.max_critic_error)
         if self.action_targets is not None:
-            ours, theirs = (
-                canonical_action(each, config.sizing.both_sides)
-                for each in (action, self.action_targets[batch.index])
-            )
+            ours = canonical_action(action, config.sizing.both_sides)
+            theirs = canonical_action(self.action_targets[batch.index], config.sizing.both_sides)
             loss = loss + config.neighbour_action * (ours - theirs).square().mean()
         return loss
 

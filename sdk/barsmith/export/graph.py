@@ -14,21 +14,13 @@ import torch
 from onnx import TensorProto, compose, helper
 from torch import Tensor, nn
 
+from barsmith import signature
 from barsmith.core.errors import BarsmithError, TrainingError
 from barsmith.export.foreign import OnnxNetwork, inline
 from barsmith.export.frozen_values import Reads
 from barsmith.policy.policy import AccountHalf, MarketHalf
 from barsmith.runtime.card import CARD_KEY, Card
-from barsmith.signature import (
-    ACCOUNT_COLUMNS,
-    IR_VERSION,
-    LIMIT_COLUMNS,
-    MARKET_STATE,
-    OPSETS,
-    ORDER_COLUMNS,
-    Inputs,
-    Outputs,
-)
+from barsmith.signature import IR_VERSION, MARKET_STATE, OPSETS, Inputs, Outputs
 
 STDOUT = 1  # its file descriptor
 
@@ -76,9 +68,9 @@ def _signature(card: Card, state_width: int) -> dict[str, onnx.ValueInfoProto]:
         "times": ["windows", card.window],
         MARKET_STATE: ["windows", state_width],
         "window": ["accounts"],
-        "accounts": ["accounts", len(ACCOUNT_COLUMNS)],
-        "limits": ["accounts", len(LIMIT_COLUMNS)],
-        "orders": ["accounts", len(ORDER_COLUMNS)],
+        "accounts": ["accounts", len(signature.ACCOUNT_COLUMNS)],
+        "limits": ["accounts", len(signature.LIMIT_COLUMNS)],
+        "orders": ["accounts", len(signature.ORDER_COLUMNS)],
         "support": ["accounts"],
         "extras": ["accounts", len(card.extras)],
     }

@@ -3,22 +3,13 @@
 import numpy as np
 import torch
 
+from barsmith import signature
 from barsmith.core.errors import TrainingError
 from barsmith.market.market import Market
 from barsmith.policy.columns import BY_SIDE, LEVELS
 from barsmith.policy.policy import AccountHalf, MarketHalf
 from barsmith.registry.model import Model
-from barsmith.signature import (
-    ACCOUNT_COLUMNS,
-    CLOSE,
-    EQUITY,
-    HIGH,
-    LOW,
-    POSITIONS,
-    TARGET_LOTS,
-    Inputs,
-    Outputs,
-)
+from barsmith.signature import CLOSE, EQUITY, HIGH, LOW, POSITIONS, TARGET_LOTS, Inputs, Outputs
 
 BATCHES = ((1, 1), (2, 7), (64, 96))  # windows, accounts
 TOLERANCE = 1e-4  # of each output's largest value
@@ -31,7 +22,7 @@ def sample_inputs(market: Market, window: int, windows: int, accounts: int, seed
     bars, times = market.bars.windows(before, window, market.bars.clock)
     which = rng.permutation(accounts) % windows
     close, usual_range = bars[which, -1, CLOSE], (bars[which, :, HIGH] - bars[which, :, LOW]).mean(axis=1)
-    rows = np.zeros((accounts, len(ACCOUNT_COLUMNS)))
+    rows = np.zeros((accounts, len(signature.ACCOUNT_COLUMNS)))
     equity = rows[:, EQUITY] = market.terms.deposit * rng.uniform(1, 100, accounts)
     for side, sign in zip(np.hsplit(rows[:, POSITIONS], 2), (1, -1), strict=True):
         lots = rng.integers(1, 50, accounts) * market.symbol.min_lot

@@ -15,17 +15,8 @@ from barsmith.learn.population import Population
 from barsmith.learn.torch_setup import derive
 from barsmith.learn.training_data import TrainingData
 from barsmith.market.clocks import iso
-from barsmith.policy.columns import (
-    ACCOUNT_SIZE,
-    ACTION_SIZE,
-    BUY,
-    BUY_SIZE,
-    BY_SIDE,
-    SELL_SIZE,
-    SIZE,
-    SIZES,
-    only,
-)
+from barsmith.policy import columns
+from barsmith.policy.columns import ACCOUNT_SIZE, ACTION_SIZE, BY_SIDE, SIZE, SIZES, only
 from barsmith.runtime.card import Period
 from barsmith.signature import ACCOUNT_COLUMNS
 from barsmith.sim.dataset import ACTION_COLUMNS, Dataset, costs_of
@@ -177,10 +168,10 @@ def equivalent_actions(actions: NDArray[np.float32], rng: np.random.Generator) -
     Only the difference of the two sizes and the levels of the larger side affect the orders. A critic that
     saw only one form of each action would predict false gains for the other forms.
     """
-    net = (actions[:, only(BUY_SIZE)] - actions[:, only(SELL_SIZE)]) / 2
+    net = (actions[:, only(columns.BUY_SIZE)] - actions[:, only(columns.SELL_SIZE)]) / 2
     sizes, others = np.hstack([net, -net]), rng.uniform(-1, 1, actions.shape).reshape(BY_SIDE)
     sides = np.where(sizes[..., None] > 0, actions.reshape(BY_SIDE), others)
-    sides[..., SIZE] = sizes + (1 - abs(net)) * others[:, only(BUY), SIZE]
+    sides[..., SIZE] = sizes + (1 - abs(net)) * others[:, only(columns.BUY), SIZE]
     return sides.reshape(actions.shape)
 
 

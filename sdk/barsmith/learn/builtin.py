@@ -58,9 +58,5 @@ def register_sources(register: Register) -> None:
     module = "barsmith.sim.sources"
     register("random", f"{module}:RandomPolicies", config=RandomConfig, help="Random policies.")
     register("model", f"{module}:NoisyModel", config=NoisyModelConfig, help="A model, with noise.")
-    register(
-        "history",
-        "barsmith.sim.history_source:HistorySource",
-        config=HistoryConfig,
-        help="Real trades, replayed.",
-    )
+    replay = "barsmith.sim.history_source:HistorySource"
+    register("history", replay, config=HistoryConfig, help="Real trades, replayed.")

@@ -18,18 +18,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
+from barsmith.core import storage
 from barsmith.core.errors import CorruptError, InputError, NotFoundError
-from barsmith.core.storage import (
-    RUN_FILE,
-    discard,
-    home,
-    read_file,
-    read_versioned,
-    remove_file,
-    runs_of,
-    sha256,
-    write_atomically,
-)
+from barsmith.core.storage import RUN_FILE, discard, read_file, read_versioned, runs_of, write_atomically
 from barsmith.learn.recipe import Recipe, flattened
 from barsmith.market.clocks import clock
 from barsmith.market.market import Market
@@ -107,7 +98,9 @@ def open_run(
     if resume and not alike:
         raise _nothing_to_resume(name, ours)
     # A forgotten --resume starts a second run, and the next --resume takes the one with more steps.
-    folder = max(alike, key=_steps_taken) if resume else home() / "runs" / name / f"{key}-{token_hex(3)}"
+    folder = (
+        max(alike, key=_steps_taken) if resume else storage.home() / "runs" / name / f"{key}-{token_hex(3)}"
+    )
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / ".lock", timeout=0).acquire()
@@ -115,7 +108,7 @@ def open_run(
         raise InputError(f"Another process is still training this run of '{name}'.") from None
     try:
         with lock:
-            remove_file(folder / FINISHED_FILE)
+            storage.remove_file(folder / FINISHED_FILE)
             described = {"format": CHECKPOINT_FORMAT, "identity": ours, "recipe": recipe.dump(), **sources}
             described["old_calendar"] = Run(folder).old_calendar
             write_atomically(folder / RUN_FILE, json.dumps(described, indent=1, default=str))
@@ -131,7 +124,7 @@ def open_run(
 
 
 def _key(identity: dict[str, Any]) -> str:
-    return sha256(json.dumps(identity, sort_keys=True).encode())[:12]
+    return storage.sha256(json.dumps(identity, sort_keys=True).encode())[:12]
 
 
 def _key_of(folder: Path) -> str:

@@ -85,7 +85,7 @@ class Session:
             card.check_timeframe(market.bars)
             self._results.add_seen(card.seen or ())
             if card.has_seen(Period.of(self.data.part(validation=True).period)):
-                self.note(f"{version} has already seen these validation bars, so the scores are too good.")
+                self.note(f"{version} has already seen these validation bars, so the scores are too high.")
         self._results.add_seen(also_seen)
 
     @property

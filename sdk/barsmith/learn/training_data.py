@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from barsmith.learn.recipe import Choice, Recipe
+from barsmith.learn.recipe import Recipe
 from barsmith.learn.run import section
 from barsmith.learn.torch_setup import seeded
 from barsmith.market.market import Market
@@ -99,8 +99,10 @@ class TrainingData:
     @cached_property
     def _observed(self) -> tuple[Observer, Tensor]:
         recipe, stored = self.recipe, self.scaled_as.weights("observer") if self.scaled_as else {}
-        if lacks_calendar(stored) if stored else self.old_calendar:
-            recipe = replace(recipe, features=with_old_calendar(recipe.features))
+        has_months = any(name.endswith(".month_starts") for name in stored)
+        if (not has_months if stored else self.old_calendar) and (time := recipe.features.get("time")):
+            time = replace(time, part=replace(time.part, target=OldTime))
+            recipe = replace(recipe, features=recipe.features | {"time": time})
         with seeded(recipe.seed, "features"):
             observer, raw = raw_features(recipe, self.market)
         observer.fit(raw[: self.training_rows])
@@ -154,14 +156,3 @@ class OldTime(Feature):
     def forward(self, bars: Window) -> Tensor:
         phase = (bars.times[:, -1:] % self.periods).float() * (2 * math.pi / self.periods.float())
         return torch.cat([phase.sin(), phase.cos()], dim=1)
-
-
-def lacks_calendar(observer: Mapping[str, Tensor]) -> bool:
-    return not any(name.endswith(".month_starts") for name in observer)
-
-
-def with_old_calendar(features: Mapping[str, Choice]) -> dict[str, Choice]:
-    return {
-        name: replace(choice, part=replace(choice.part, target=OldTime)) if name == "time" else choice
-        for name, choice in features.items()
-    }

@@ -8,20 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from barsmith.account.settings import SizingConfig
-from barsmith.policy.columns import (
-    ATR,
-    BUY,
-    BUY_EXPOSURE,
-    BY_SIDE,
-    LAST_CLOSE,
-    LEVELS,
-    SELL,
-    SELL_EXPOSURE,
-    SIZES,
-    STOP_LEVEL,
-    STOPS,
-    only,
-)
+from barsmith.policy import columns
+from barsmith.policy.columns import ATR, BUY, BY_SIDE, LEVELS, SELL, SIZES, STOP_LEVEL, STOPS, only
 from barsmith.signature import EQUITY, HELD_LOTS, POINT, POSITION_COLUMNS, POSITIONS, SIDES, TICK_VALUE
 
 
@@ -37,7 +25,7 @@ def action_for(position: Tensor, take_profit: float = 1.0, stop_loss: float = 0.
 
 def position_of(account: Tensor) -> Tensor:
     """The signed exposure that an account holds: [..., 1]."""
-    return account[..., only(BUY_EXPOSURE)] - account[..., only(SELL_EXPOSURE)]
+    return account[..., only(columns.BUY_EXPOSURE)] - account[..., only(columns.SELL_EXPOSURE)]
 
 
 class Sizing(nn.Module):
@@ -103,7 +91,7 @@ class Sizing(nn.Module):
         """[accounts, ACCOUNT_FEATURES]. They have no unit, so they suit any deposit and symbol."""
         full, at_risk, unit = self.units(scale, accounts, limits)
         sides = accounts[:, POSITIONS].reshape(-1, len(SIDES), len(POSITION_COLUMNS))
-        origin = (scale[:, only(LAST_CLOSE)] * self.is_level)[:, None]
+        origin = (scale[:, only(columns.LAST_CLOSE)] * self.is_level)[:, None]
         divisor = torch.cat([full, at_risk, at_risk, *(unit * most for most in self.farthest)], dim=1)
         relative = ((sides - origin) / divisor[:, None]).float()
         return (relative * sides.float().sign().abs()).clamp(-3, 3).flatten(1)

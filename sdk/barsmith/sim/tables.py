@@ -76,10 +76,8 @@ def check_causal(observer: Observer, bars: Window) -> None:
         }
         for name, feature in observer.named_features():
             if feature.per_bar:
-                ours, altered = (
-                    observer.values(name, feature, each)[:, :-changed]
-                    for each in (bars, bars._replace(**series))
-                )
+                ours = observer.values(name, feature, bars)[:, :-changed]
+                altered = observer.values(name, feature, bars._replace(**series))[:, :-changed]
                 if not torch.allclose(ours, altered, rtol=1e-4, atol=1e-4, equal_nan=True):
                     raise PluginError(
                         f"The feature '{name}' peeks at a later bar: its value for one bar changed when only "
