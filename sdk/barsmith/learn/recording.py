@@ -4,9 +4,11 @@ In a small network, Python, vmap and autograd take as long as the arithmetic.
 """
 
 import logging
+import operator
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,6 +16,8 @@ from torch import Tensor
 from torch.fx.node import map_aggregate
 
 CALLS_BEFORE_RECORDING = 100  # recording takes about as long as these, so a short stage is not recorded
+LONGEST_REASON = 500  # characters
+SCRIPT_TYPES = {Tensor: "Tensor", float: "float", torch.device: "Device", torch.Generator: "Generator"}
 aten = torch.ops.aten
 log = logging.getLogger(__name__)
 
@@ -58,11 +62,9 @@ class Recorded:
                 if any(map(_shaped_by_values, graph.graph.nodes)):
                     self._give_up("the shape of a tensor depends on the values in the batch")
                     return
-                with torch.no_grad():
-                    self.replay = torch.jit.trace(_pruned(graph), tuple(tensors), check_trace=False)
-            self._layout = _layout(tensors)
-        except Exception as error:  # the loss reads a value, or its gradient cannot be traced (LayerNorm's)
-            self._give_up(f"{type(error).__name__}: {error}".splitlines()[0])
+            self.replay, self._layout = _compiled(graph), _layout(tensors)
+        except Exception as error:  # for example, the loss reads a tensor's value
+            self._give_up(f"{type(error).__name__}: {str(error).strip()}"[:LONGEST_REASON])
 
     def _give_up(self, reason: str) -> None:
         self.replay = None
@@ -100,11 +102,45 @@ def _shaped_by_values(node: torch.fx.Node) -> bool:
     return torch.Tag.dynamic_output_shape in getattr(node.target, "tags", ())
 
 
-def _pruned(module: torch.fx.GraphModule) -> torch.fx.GraphModule:
-    """Without the operations that change nothing, which autograd and vmap leave behind."""
-    for node in list(module.graph.nodes):
-        if node.target is aten.detach.default or (node.target is aten.mul.Scalar and node.args[1] == 1):
-            node.replace_all_uses_with(node.args[0])
-            module.graph.erase_node(node)
-    module.recompile()
-    return module
+def _compiled(module: torch.fx.GraphModule) -> Callable[..., list[Tensor]]:
+    """The graph as a TorchScript function, from source text, since torch 2.16 has no `torch.jit.trace`.
+
+    Calling the graph's operations from Python would make a step of TD3 about 30% slower.
+    """
+    inputs: list[str] = []
+    lines: list[str] = []
+    constants: list[Any] = []
+
+    def text(value: Any) -> str:
+        if isinstance(value, list | tuple):
+            return f"[{', '.join(map(text, value))}]" if value else "torch.jit.annotate(List[int], [])"
+        if value is None or isinstance(value, int | str):
+            return repr(value)
+        if isinstance(value, torch.fx.Node):
+            return f"v_{value.name}"
+        constants.append(value)
+        return f"c{len(constants) - 1}"
+
+    for node in module.graph.nodes:
+        target: Any = node.target
+        arguments = [*map(text, node.args), *(f"{key}={text(value)}" for key, value in node.kwargs.items())]
+        if node.op == "placeholder":
+            inputs.append(text(node))
+        elif node.op == "output":
+            lines.append(f"return {arguments[0]}")
+        elif node.op == "get_attr":
+            lines.append(f"{text(node)} = {text(getattr(module, target))}")
+        elif target is operator.getitem:
+            lines.append(f"{text(node)} = {arguments[0]}[{arguments[1]}]")
+        elif target is aten.detach.default or (target is aten.mul.Scalar and node.args[1] == 1):
+            lines.append(f"{text(node)} = {arguments[0]}")  # autograd and vmap leave many of these
+        elif not node.all_input_nodes and torch.Tag.nondeterministic_seeded not in target.tags:
+            # A constant. vmap passes a number here in place of a tensor, which TorchScript would refuse.
+            lines.append(f"{text(node)} = {text(target(*node.args, **node.kwargs))}.clone()")
+        else:
+            lines.append(f"{text(node)} = torch.ops.{target.overloadpacket}({', '.join(arguments)})")
+    # TorchScript takes a dtype, a layout or a memory format as an int.
+    types = (next((t for kind, t in SCRIPT_TYPES.items() if isinstance(c, kind)), "int") for c in constants)
+    parameters = ", ".join([*(f"c{k}: {name}" for k, name in enumerate(types)), *inputs])
+    source = "\n    ".join([f"def replay({parameters}):", *lines])
+    return partial(torch.jit.CompilationUnit(source + "\n").replay, *constants)

@@ -98,9 +98,8 @@ def open_run(
     if resume and not alike:
         raise _nothing_to_resume(name, ours)
     # A forgotten --resume starts a second run, and the next --resume takes the one with more steps.
-    folder = (
-        max(alike, key=_steps_taken) if resume else storage.home() / "runs" / name / f"{key}-{token_hex(3)}"
-    )
+    fresh = storage.home() / "runs" / name / f"{key}-{token_hex(3)}"
+    folder = max(alike, key=_steps_taken) if resume else fresh
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / ".lock", timeout=0).acquire()
