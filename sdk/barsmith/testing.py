@@ -36,7 +36,7 @@ __all__ = ["KINDS", "WEAK", "capture", "check_trainer", "planted_market"]
 # A short run that still crosses rounds, stacks members, and exports them however badly they do.
 QUICK = {"members": 2, "round_steps": 16, "min_evidence": -1e9}
 TRAINING_BARS, TRADED_BARS = 1200, 120
-NUDGES = (2, 3, 4)  # in points; each may reverse a close choice, but they will hardly all give new ones
+NUDGE = 1e-6  # a tenth of a point: enough to change a fit, and rarely enough to change a choice
 
 
 def check_trainer(
@@ -75,7 +75,7 @@ def check_trainer(
             _expect(
                 resumed.content == model.content, "does not resume: an interrupted run gave another model"
             )
-            repeated = _repeats(model, map(run, map(nudged, NUDGES)))
+            repeated = _repeats(model, (run(nudged(size)) for size in range(2, 7)))
             _expect(repeated, "fits on its validation rows: each tiny change of them gave another model")
 
         half = TRADED_BARS // 2
@@ -105,16 +105,11 @@ def _validation_bars(model: Model, bars: pd.DataFrame) -> range:
     return range(stop - round((stop - first) * share), stop - 1)
 
 
-def _nudged(bars: pd.DataFrame, which: range, points: int) -> pd.DataFrame:
-    """Moves closes up or down. That changes any fit on them, but rarely a choice among candidates."""
-    closes = bars["close"].to_numpy(copy=True)
-    closes[which.start : which.stop] += (
-        np.random.default_rng(points).choice([-1e-5, 1e-5], len(which)) * points
-    )
-    closes = closes.round(5)
-    return bars.assign(
-        close=closes, high=np.maximum(bars["high"], closes), low=np.minimum(bars["low"], closes)
-    )
+def _nudged(bars: pd.DataFrame, which: range, size: int) -> pd.DataFrame:
+    """Moves each of these closes up or down by `size` nudges."""
+    close = bars["close"].to_numpy(copy=True)
+    close[which.start : which.stop] += np.random.default_rng(size).choice([-NUDGE, NUDGE], len(which)) * size
+    return bars.assign(close=close, high=np.maximum(bars["high"], close), low=np.minimum(bars["low"], close))
 
 
 def _repeats(first: Model, others: Iterable[Model]) -> bool:

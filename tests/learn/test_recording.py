@@ -140,6 +140,4 @@ def test_every_algorithm_is_replayed_and_learns_the_same(bars, monkeypatch, reco
     torch.testing.assert_close(weights(NEVER), weights(2), rtol=0, atol=0)
     if not RECORDS_NOISE:
         pytest.skip("the results are the same, but this torch may not record a random generator")
-    missed = [each for each in recordings if not each.replay or each.needs_check]
-    with_a_layer_norm = 1 if algorithm == "msfformer" else 0
-    assert len(recordings) >= 2 and len(missed) <= with_a_layer_norm
+    assert len(recordings) >= 2 and all(each.replay and not each.needs_check for each in recordings)

@@ -109,10 +109,10 @@ def test_a_trainer_that_fits_on_its_validation_rows_fails(offer, trainer):
         check_trainer("mine")
 
 
-def test_a_trainer_may_choose_on_its_validation_rows_even_when_one_point_reverses_the_choice(offer):
+def test_a_trainer_may_choose_on_its_validation_rows_even_when_a_nudge_reverses_the_choice(offer):
     class Chooser(LeastSquares):
         def rows(self, session):
-            totals.append(float(session.data.scales[session.training_rows :, 0].sum()))
+            totals.append(float(session.data.scales[session.training_rows :, 0].cumsum(0).sum()))
             return slice(int(totals[-1] != totals[0]), session.training_rows)
 
     totals = []

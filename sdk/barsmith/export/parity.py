@@ -51,9 +51,9 @@ def disagreement(ours: Outputs, theirs: Outputs) -> str | None:
     same_lots = np.isclose(our_lots, their_lots, rtol=TOLERANCE, atol=0).all(axis=1)
     if (~same_lots).sum() > 1 + len(ours.orders) // 32:
         return "the lots"
-    distances = [each.orders[same_lots].reshape(BY_SIDE)[..., LEVELS] for each in (ours, theirs)]
+    sides = [each.orders[same_lots].reshape(BY_SIDE) for each in (ours, theirs)]
     compared = {
-        "the distances": (*distances, 0.0),
+        "the distances": (sides[0][..., LEVELS], sides[1][..., LEVELS], 0.0),
         "the support score": (ours.support, theirs.support, 1.0),
         "the wanted lots or another extra": (ours.extras, theirs.extras, 1.0),
     }
