@@ -48,8 +48,7 @@ def command(
     result = barsmith.backtest(model, frame, start=split)
     keys = ("trades", "net_profit", "profit_factor", "sharpe", "max_drawdown_percent")
     figures = {key: result.figures[key] for key in keys}
-    saved = {"name": version.name, "version": version.number, "path": str(version.path)}
-    summary = saved | {"simulated": not bars}
+    summary = version.summary() | {"simulated": not bars}
     shown = [
         (key.replace("_", " "), "none" if value is None else f"{round(value, 2):,}")
         for key, value in figures.items()

@@ -16,16 +16,14 @@ def report(result: Mapping[str, Any], text: str, as_json: bool) -> None:
 
 
 def report_file(version: Any, path: object, text: str, as_json: bool) -> None:
-    report({"name": version.name, "version": version.number, "path": str(path)}, text, as_json)
+    report(version.summary() | {"path": str(path)}, text, as_json)
 
 
 def report_version(version: Any, as_json: bool, with_notes: bool = False) -> None:
     """A version that has just been registered."""
     notes = version.manifest.provenance.notes
-    result = {"name": version.name, "version": version.number, "path": str(version.path), "notes": notes}
-    report(
-        result, "\n".join([*(notes if with_notes else ()), f"Registered {version}: {version.path}"]), as_json
-    )
+    text = "\n".join([*(notes if with_notes else ()), f"Registered {version}: {version.path}"])
+    report(version.summary() | {"notes": notes}, text, as_json)
 
 
 def note(message: str) -> None:

@@ -10,15 +10,7 @@ import grpc
 from grpc import StatusCode
 from numpy.typing import ArrayLike
 
-from barsmith.client.connection import (
-    DEFAULT_ADDRESS,
-    RETRY_PAUSE,
-    RETRYABLE,
-    Connection,
-    ModelInfo,
-    listing_request,
-    method,
-)
+from barsmith.client.connection import DEFAULT_ADDRESS, RETRY_PAUSE, Connection, ModelInfo, can_retry, method
 from barsmith.client.statuses import ServerError, decision_of
 from barsmith.runtime.decision import Decision
 from barsmith.runtime.halt import Halt
@@ -91,7 +83,7 @@ class AsyncClient:
         call = method(self._open().unary_unary, "ListModels")
         options = {"timeout": self.connection.timeout, "metadata": self._metadata, "wait_for_ready": True}
         try:
-            return (await call(listing_request(model), **options)).models
+            return (await call(ModelInfo.request(model), **options)).models
         except grpc.RpcError as failure:
             raise self.connection.error(failure) from None
 
@@ -132,9 +124,8 @@ class AsyncClient:
                         replies = (await stream.exchange(self._pack(calls))).replies
                 except (grpc.RpcError, TimeoutError) as error:
                     failure = error if isinstance(error, grpc.RpcError) else None
-                    retryable = failure is None or failure.code() in RETRYABLE
-                    next_try = loop.time() + 2 * RETRY_PAUSE
-                    late = [call for call in calls if not retryable or next_try > call.deadline]
+                    now = loop.time()
+                    late = [call for call in calls if not can_retry(failure, call.deadline - now)]
                     _fail(late, self.connection.error(failure))
                     if calls := calls[len(late) :]:
                         await asyncio.sleep(RETRY_PAUSE)

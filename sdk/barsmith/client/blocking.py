@@ -9,15 +9,7 @@ from typing import Any, Self
 import grpc
 from numpy.typing import ArrayLike
 
-from barsmith.client.connection import (
-    DEFAULT_ADDRESS,
-    RETRY_PAUSE,
-    RETRYABLE,
-    Connection,
-    ModelInfo,
-    listing_request,
-    method,
-)
+from barsmith.client.connection import DEFAULT_ADDRESS, RETRY_PAUSE, Connection, ModelInfo, can_retry, method
 from barsmith.client.statuses import decision_of
 from barsmith.runtime.batcher import Batcher
 from barsmith.runtime.decision import Decision
@@ -90,7 +82,7 @@ class Client:
         return [decision_of(reply) for reply in replies]
 
     def _listing(self, model: str) -> Any:
-        request = listing_request(model)
+        request = ModelInfo.request(model)
         return self._with_retries(lambda end: self._list(request, end)).models
 
     def _exchange(self, items: list[tuple[Question, float]]) -> list[Any]:
@@ -123,6 +115,6 @@ class Client:
             try:
                 return attempt(deadline)
             except grpc.RpcError as failure:
-                if failure.code() not in RETRYABLE or time.monotonic() + 2 * RETRY_PAUSE > deadline:
+                if not can_retry(failure, deadline - time.monotonic()):
                     raise self.connection.error(failure) from None
             time.sleep(RETRY_PAUSE)

@@ -46,6 +46,12 @@ class ModelInfo(NamedTuple):
     device: str
     card: Card
 
+    @staticmethod
+    def request(model: str) -> Any:
+        if not isinstance(model, str):
+            raise InputError(f"A server is asked for a model by name, such as 'eur@live', not for {model!r}.")
+        return v1.ListModelsRequest(model=model)
+
     @classmethod
     def of(cls, info: Any) -> Self:
         if not info.card:
@@ -116,10 +122,9 @@ class Connection:
         )
 
 
-def listing_request(model: str) -> Any:
-    if not isinstance(model, str):
-        raise InputError(f"A server is asked for a model by name, such as 'eur@live', not for {model!r}.")
-    return v1.ListModelsRequest(model=model)
+def can_retry(failure: Any, seconds_left: float) -> bool:
+    """After a `grpc.RpcError`, or after a timeout if there is none."""
+    return (failure is None or failure.code() in RETRYABLE) and seconds_left >= 2 * RETRY_PAUSE
 
 
 def method(kind: Any, name: str) -> Any:

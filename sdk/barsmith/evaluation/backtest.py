@@ -18,13 +18,7 @@ from barsmith.evaluation.trading import Record, decisions_of, trade
 from barsmith.evaluation.verdict import Ruling, evidence_of, judge, not_out_of_sample, separate_bets
 from barsmith.market.market import Market
 from barsmith.market.terms import Terms
-from barsmith.registry.evaluations import (
-    COSTS,
-    EvaluationRecord,
-    Returns,
-    evaluations_in,
-    stated_costs,
-)
+from barsmith.registry.evaluations import COSTS, EvaluationRecord, Returns, evaluations_in, stated_costs
 from barsmith.registry.model import Model, load
 from barsmith.registry.promotion import objection
 from barsmith.registry.trials import Trial

@@ -11,12 +11,7 @@ import pandas as pd
 from barsmith.evaluation.baselines import Baselines
 from barsmith.evaluation.figures import Figures, figures_of
 from barsmith.evaluation.trading import Record
-from barsmith.evaluation.verdict import (
-    Ruling,
-    beaten,
-    declined_bars,
-    evidence_of,
-)
+from barsmith.evaluation.verdict import Ruling, beaten, declined_bars, evidence_of
 from barsmith.registry.model import Model
 
 HEADLINES = {
@@ -139,11 +134,7 @@ class Result:
             "verdict": self.verdict,
             "reason": self.reason,
             "notes": self.notes,
-            **(
-                {"name": version.name, "version": version.number, "path": str(version.path)}
-                if version
-                else {}
-            ),
+            **(version.summary() if version else {}),
             "symbol": market.symbol.name,
             "currency": market.terms.currency,
             "first_time": self.bars.index[0].isoformat(),

@@ -5,10 +5,7 @@ from itertools import combinations
 import numpy as np
 
 from barsmith.core.arrays import Array
-from barsmith.registry.deflated_sharpe import (
-    CONFIDENCE,
-    sharpe_of_means,
-)
+from barsmith.registry.deflated_sharpe import CONFIDENCE, sharpe_of_means
 
 RESAMPLES = 1000
 

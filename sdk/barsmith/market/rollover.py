@@ -13,7 +13,7 @@ from barsmith.market.timeframes import DAY, HOUR, MINUTE
 BEFORE, AFTER = 15 * MINUTE, 2 * HOUR  # from 23:45 to 02:00 on the broker's clock
 
 
-def _meets_rollover(times: Times, clock: Clock, length: int) -> Mask:
+def touches_rollover(times: Times, clock: Clock, length: int) -> Mask:
     """Whether any of the `length` seconds from each time lies in the rollover."""
 
     def meets(starts: Times) -> Mask:
@@ -28,11 +28,7 @@ def _meets_rollover(times: Times, clock: Clock, length: int) -> Mask:
 
 
 def opens_in_rollover(times: Times, clock: Clock) -> Mask:
-    return _meets_rollover(times, clock, 0)
-
-
-def touches_rollover(times: Times, clock: Clock, timeframe: int) -> Mask:
-    return _meets_rollover(times, clock, timeframe)
+    return touches_rollover(times, clock, 0)
 
 
 def must_hold(times: Times, clock: Clock, timeframe: int) -> Mask:

@@ -62,6 +62,9 @@ class Version:
     def manifest(self) -> Manifest:
         return Manifest.read(self._bytes(MANIFEST_FILE), f"The manifest of {self}")
 
+    def summary(self) -> dict[str, Any]:
+        return {"name": self.name, "version": self.number, "path": str(self.path)}
+
     def read(self, file: str = MODEL_FILE) -> bytes:
         """A file's bytes, checked against the manifest."""
         if file not in self.manifest.files:

@@ -68,10 +68,7 @@ class WalkForwardRecord:
     """For each tested bar: the orders, the support and the wanted lots."""
 
     def save(self, version: Version) -> None:
-        with (
-            replacing(_path(version)) as scratch,
-            zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive,
-        ):
+        with replacing(_path(version)) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
             self.write(archive)
 
     def write(self, archive: zipfile.ZipFile) -> None:
@@ -105,10 +102,7 @@ class WalkForwardRecord:
     @classmethod
     def of(cls, version: Version) -> "WalkForwardRecord | None":
         """None unless a walk-forward made this version."""
-        paths = (
-            _path(version),
-            _path(version).with_name(f"{version.file_hash}.zip"),
-        )  # format 1 used the second
+        paths = _path(version), _path(version).with_name(f"{version.file_hash}.zip")  # formats 2 and 1
         if not (name := walkforward_of(version)) or not (path := next(filter(Path.exists, paths), None)):
             return None
         with opened(path) as archive:
@@ -121,9 +115,8 @@ class WalkForwardRecord:
     def named(cls, reference: str) -> tuple[Version, "WalkForwardRecord"]:
         """That version and its history. A bare name means the last version that a walk-forward made."""
         registry = Registry()
-        for version in (
-            [registry.resolve(reference)] if "@" in reference else registry.versions(reference)[::-1]
-        ):
+        versions = [registry.resolve(reference)] if "@" in reference else registry.versions(reference)
+        for version in reversed(versions):
             if history := cls.of(version):
                 return version, history
         raise NotFoundError(
@@ -181,11 +174,8 @@ def _adjustment(recorded: NDArray[np.float64], fresh: NDArray[np.float64]) -> fl
     logs = np.log(recorded / fresh)
     shift, ranges = np.median(logs), np.ptp(np.log(recorded), axis=1)
     scatter = np.median(np.abs(logs - shift))
-    return (
-        float(np.exp(shift))
-        if 10 * scatter < np.median(ranges) and abs(shift) > max(5e-4, 10 * scatter)
-        else 1.0
-    )
+    is_one_factor = 10 * scatter < np.median(ranges) and abs(shift) > max(5e-4, 10 * scatter)
+    return float(np.exp(shift)) if is_one_factor else 1.0
 
 
 def _path(version: Version) -> Path:

@@ -8,7 +8,7 @@ import socket
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, as_completed
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
@@ -65,9 +65,7 @@ def _in_processes(count: int) -> Iterator[Run]:
     def run(jobs: Jobs) -> Iterator[tuple[int, Any]]:
         try:
             with _main_hidden():
-                futures: dict[Future[Any], int] = {
-                    pool.submit(_attempt, job): k for k, job in enumerate(jobs)
-                }
+                futures: dict[Any, int] = {pool.submit(_attempt, job): k for k, job in enumerate(jobs)}
             for future in as_completed(futures):
                 yield futures[future], future.result()
         except BrokenExecutor:
@@ -75,10 +73,8 @@ def _in_processes(count: int) -> Iterator[Run]:
                 "A worker process was killed, perhaps for memory; try fewer --jobs."
             ) from None
 
-    with (
-        parent_pipe,
-        ProcessPoolExecutor(min(count, 61), context, _start_worker, (parent_pipe,)) as pool,
-    ):  # Windows' limit
+    count = min(count, 61)  # Windows' limit
+    with parent_pipe, ProcessPoolExecutor(count, context, _start_worker, (parent_pipe,)) as pool:
         try:
             yield run
         except BaseException:

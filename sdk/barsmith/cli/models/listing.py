@@ -97,8 +97,7 @@ def verify(model: str | None, as_json: bool) -> None:
 
 def _summary(registry: Registry, version: Version) -> dict[str, Any]:
     aliases = [alias for alias, number in registry.aliases(version.name).items() if number == version.number]
-    row = {"name": version.name, "version": version.number, "aliases": aliases, "path": str(version.path)}
-    row["halt"] = halt_of(version.name).name.lower()
+    row = version.summary() | {"aliases": aliases, "halt": halt_of(version.name).name.lower()}
     try:
         card, created = version.manifest.card, f"{version.manifest.created:%Y-%m-%dT%H:%M:%SZ}"
     except CorruptError:  # one damaged version must not hide the others
