@@ -10,7 +10,7 @@ from barsmith.evaluation.trading import decisions_of, trade
 from barsmith.market.bars import Bars
 from barsmith.policy import SizingConfig, action_for
 from barsmith.policy.sizing import Sizing
-from barsmith.sim.environment import Arena
+from barsmith.sim.environment import VectorEnvironment
 from barsmith.sim.tables import scales_of
 from tests.markets import with_frozen
 from tests.metatrader.policies import Clockwork
@@ -41,10 +41,10 @@ def test_absolute_sizes_trade_on_frozen_bars(bars):
 
 def test_training_opens_nothing_on_frozen_bars(bars):
     market = barsmith.open_market(with_frozen(bars, 1500, 100, 3), spread=0).warmed_up(256)
-    arena = Arena(market, Sizing(SizingConfig()), scales_of(market, 48), market.first)
-    arena.reset(arena.simulator.next_decision([1300, 1490]) - market.first)
-    arena.simulator.step(arena.orders(action_for(torch.ones(2), stop_loss=1.0)))
-    assert (arena.simulator.accounts[:, 1] > 0).tolist() == [True, False]
+    env = VectorEnvironment(market, Sizing(SizingConfig()), scales_of(market, 48), market.first)
+    env.reset(env.simulator.next_decision([1300, 1490]) - market.first)
+    after = env.step(env.state().orders(action_for(torch.ones(2), stop_loss=1.0)), every_bar=True)
+    assert (after.accounts[:, 1] > 0).tolist() == [True, False]
 
 
 def test_real_bars_do_not_count_as_frozen(shared):

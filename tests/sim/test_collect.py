@@ -13,8 +13,8 @@ import barsmith
 from barsmith.sim import Source
 
 class Buyer(Source):
-    def act(self, arena, rng):
-        return np.tile([SIZE, 1, 1, -1, 1, 1], (len(arena.rows), 1))
+    def act(self, env, rng):
+        return np.tile([SIZE, 1, 1, -1, 1, 1], (len(env.rows), 1))
 
 @barsmith.hookimpl
 def register_sources(register):
