@@ -70,6 +70,12 @@ def test_the_architecture_lists_the_layers_that_are_enforced():
     assert listed == [layer.split(" | ") for layer in reversed(layers)]
 
 
+def test_the_files_that_the_architecture_names_exist():
+    sources = [*(ROOT / "sdk").rglob("*"), *(ROOT / "proto").rglob("*")]
+    named = re.findall(r"`([\w/]+\.(?:py|mqh|mq5|proto))`", prose(ROOT / "docs/architecture.md"))
+    assert named and [name for name in named if not any(path.match(name) for path in sources)] == []
+
+
 def test_the_clients_snippets_run(rule, bars_file, monkeypatch):
     page = (ROOT / "docs/serving.md").read_text("utf-8")
     script = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)).replace('"eur', '"rule')
