@@ -64,7 +64,7 @@ def triton(model: str, out: Path, device: str, as_json: bool) -> None:
 
     version = Registry().resolve(model)
     folder = export_repository(version, out, gpu=device == "cuda")
-    note("Triton runs the bare file: no checks, clock conversion, rollover hold, halt or journal.")
+    note("Triton runs the bare file: no checks of bars, clock conversion, rollover hold, halt or journal.")
     report_file(version, folder, f"Wrote {version} to {folder}.", as_json)
 
 
