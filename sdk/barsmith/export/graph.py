@@ -133,10 +133,7 @@ def _without_stdout() -> Iterator[None]:
     sys.__stdout__.flush()
     original = os.dup(STDOUT)
     try:
-        with (
-            Path(os.devnull).open("wb") as nowhere,
-            redirect_stdout(sys.stderr),
-        ):  # a plugin's prints still show
+        with Path(os.devnull).open("wb") as nowhere, redirect_stdout(sys.stderr):  # a plugin's prints show
             os.dup2(nowhere.fileno(), STDOUT)
             yield
     finally:

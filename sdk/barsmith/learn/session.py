@@ -22,7 +22,7 @@ from barsmith.learn.progress import Progress
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.run import Run
 from barsmith.learn.torch_setup import seeded
-from barsmith.learn.training_data import FEWEST_BARS, Parent, TrainingData
+from barsmith.learn.training_data import Parent, TrainingData, trainable
 from barsmith.learn.validation import evidence, select_members
 from barsmith.market.market import Market
 from barsmith.policy.encoders import MlpEncoder
@@ -72,9 +72,7 @@ class Session:
     ) -> None:
         self.recipe, self.config, self.device = recipe, recipe.trainer.config, device
         self._run, self._progress = run or Run(), progress or Progress(visible=False)
-        market = market.warmed_up(self.config.bars_needed, FEWEST_BARS)
-        if self.config.sizing.both_sides and market.terms.account == "netting":
-            raise InputError("The setting 'sizing.both_sides' needs a hedging account.")
+        market = trainable(market, self.config)
         self.parent = _load(Registry().resolve(recipe.init) if recipe.init else None)
         """The version of `--init`. A stage starts from the weights that it stored under the stage's name."""
         self._reused = _load(_version_to_reuse(recipe))

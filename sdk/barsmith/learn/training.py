@@ -8,7 +8,7 @@ from barsmith.learn.recipe import Recipe
 from barsmith.learn.run import Run, packed
 from barsmith.learn.session import Session
 from barsmith.learn.torch_setup import pick_device, seeded, training_on
-from barsmith.learn.training_data import FEWEST_BARS
+from barsmith.learn.training_data import trainable
 from barsmith.market.market import Market
 from barsmith.policy.policy import Policy
 from barsmith.registry.model import Model
@@ -38,7 +38,7 @@ def training_market(recipe: Recipe, market: Market) -> Market:
     """The range that the recipe trains on."""
     if recipe.dataset:
         market = Dataset.read(recipe.dataset).narrowed(market)
-    return market.warmed_up(recipe.trainer.config.bars_needed, FEWEST_BARS)
+    return trainable(market, recipe.trainer.config)
 
 
 def new_session(recipe: Recipe, market: Market, device: str, **options: Any) -> Session:

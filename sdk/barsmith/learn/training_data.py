@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from barsmith.core.errors import InputError
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.run import section
 from barsmith.learn.torch_setup import seeded
@@ -133,6 +134,13 @@ class TrainingData:
         lots, at_risk = full_position(self.market, self.sizing, self.scales[rows])
         points = self.returns()[rows, None].cpu() * self.scales[rows, only(ATR)] / point
         return max(float((points * tick_value * lots / at_risk).std()), 1e-6)
+
+
+def trainable(market: Market, config: Any) -> Market:
+    """The part of the range that has a whole window before it, if a trainer with this config can use it."""
+    if config.sizing.both_sides and market.terms.account == "netting":
+        raise InputError("The setting 'sizing.both_sides' needs a hedging account.")
+    return market.warmed_up(config.bars_needed, FEWEST_BARS)
 
 
 def raw_features(recipe: Recipe, market: Market) -> tuple[Observer, Tensor]:

@@ -24,7 +24,7 @@ from barsmith.learn.recipe import Recipe, RecipeOptions
 from barsmith.learn.run import identity
 from barsmith.learn.torch_setup import pick_device
 from barsmith.learn.training import fit, new_session
-from barsmith.learn.training_data import FEWEST_BARS
+from barsmith.learn.training_data import trainable
 from barsmith.market.market import Market
 from barsmith.registry.model import Model
 from barsmith.registry.publishing import register
@@ -132,8 +132,7 @@ class JobRunner:
     def job(
         self, method: PortableRecipe, market: Market, fold: Fold, also_seen: tuple[Period, ...] = ()
     ) -> Job:
-        window = method.resolve().trainer.config.bars_needed
-        market = market.between(fold.train_first, fold.train_stop).warmed_up(window, FEWEST_BARS)
+        market = trainable(market.between(fold.train_first, fold.train_stop), method.resolve().trainer.config)
         return Job(method, market, self.device, also_seen)
 
     def train(self, jobs: Sequence[Job]) -> list[Trained]:

@@ -44,10 +44,11 @@ def train(
     market = open_market(bars, expected=parent.manifest.card.symbol if parent else None, **options)
     trained_on, on = training_market(recipe, market), pick_device(device)
     shown = progress if isinstance(progress, Progress) else Progress(progress)
-    shown.say("\n".join([*trained_on.describe(), f"Training {algorithm} on {on.type}."]))
     sources = {"bars": paths_of(bars), "options": options, "plugins": list(map(str, catalog().files))}
     with open_run(name, recipe, market, resume, sources) as run:
-        model, weights, provenance = fit(Session(recipe, trained_on, on, run, shown))
+        session = Session(recipe, trained_on, on, run, shown)
+        shown.say("\n".join([*trained_on.describe(), f"Training {algorithm} on {on.type}."]))
+        model, weights, provenance = fit(session)
         return register(model, name, trained_on, weights, **provenance)
 
 
