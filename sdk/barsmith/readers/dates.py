@@ -47,7 +47,8 @@ def check_swaps(source: str, micros: Times) -> None:
     times = micros.astype("datetime64[us]")
     months, days = times.astype("datetime64[M]"), times.astype("datetime64[D]")
     month, day = months.astype(np.int64) % 12, (days - months).astype(np.int64)
-    swapped = np.where(day < 12, (months - month + day).astype("datetime64[D]") + month, days)
+    other_month = months + (day - month).astype("timedelta64[M]")
+    swapped = np.where(day < 12, other_month + month.astype("timedelta64[D]"), days)
 
     def runs_one_way(dates: np.ndarray) -> bool:
         return bool((dates[1:] >= dates[:-1]).all() or (dates[1:] <= dates[:-1]).all())
@@ -69,8 +70,8 @@ def _read(packed: Times, order: str) -> tuple[Times, Mask]:
     )
     year = np.where(year < 69, year + 2000, np.where(year < 100, year + 1900, year))
     month = month % NAMED_MONTH * (month < 2 * NAMED_MONTH)
-    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-    start, end = (edge.astype("datetime64[D]").astype(np.int64) for edge in (months, months + 1))
+    months = (year - 1970) * 12 + month - 1
+    start, end = np.array([months, months + 1], "datetime64[M]").astype("datetime64[D]").astype(np.int64)
     real = (year >= YEARS[0]) & (year < YEARS[1]) & (month >= 1) & (month <= 12)
     real &= (day >= 1) & (day <= end - start)
     return np.where(real, start + day - 1, 0), real
