@@ -35,7 +35,7 @@ class CIC(Trainer):
         data = session.experience
         if config.neighbour_reward:
             data = NeighbourTargets(
-                data, session.recipe.seed, count=config.neighbours, reward_share=config.neighbour_reward
+                data, session, count=config.neighbours, reward_share=config.neighbour_reward
             )
         return session.reinforce(partial(Scheduler, config, session, skills), data)
 

@@ -23,7 +23,7 @@ def evaluate_skills(learner: Discovery, session: Session) -> SkillEvaluation:
     """Every skill trades the same stretches of the validation bars, with no noise on its actions."""
     rng = np.random.default_rng(0)
     sample = draw_skills(rng, SKILLS, learner.config.size).round(decimals=2)
-    env, skills = session.data.environment(validation=True), learner.skills
+    env, skills = session.data.environment(validation=bool(session.config.validation)), learner.skills
     env.reset(env.rows_at(np.arange(STARTS).repeat(SKILLS) / STARTS))
     policy = partial(skill_action, skills, session.states, sample.repeat(STARTS, 1))
     tallies, guesses = [], []

@@ -49,6 +49,9 @@ class SkillRollouts(Data):
 
     def __init__(self, config: SkillsConfig, session: Session) -> None:
         self.config, self.states, self.env = config, session.states, session.data.environment()
+        if len(session.folds) > 1:
+            # All folds share the skills. Paired with other bars' states, they cannot learn what follows one.
+            self.states = self.states.roll(len(self.states) // 2, dims=0)
         self.half = max(session.config.batch_size // 2, 2)  # the contrastive loss needs two samples
         self.columns = (config.size, ACCOUNT_SIZE, ACTION_SIZE, ACCOUNT_SIZE, 2 * POSITION_STATE_SIZE, 1)
         shape = (2, EPISODES * EPISODE_STEPS)

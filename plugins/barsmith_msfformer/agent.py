@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from barsmith import InputError
-from barsmith.learn import Batch, Data, Noise, Population, Session, Trainer, Transitions
+from barsmith.learn import Batch, Folds, Noise, Population, Samples, Session, Trainer, Transitions
 from barsmith.policy import ACCOUNT_SIZE, ACTION_SIZE, Policy, Sizing
 from barsmith_msfformer.settings import MSFformerConfig
 from barsmith_td3.networks import Actor, Critics
@@ -69,26 +69,35 @@ class AttendingCritics(Critics):
 
 class MSFformer(Trainer):
     def train(self, session: Session) -> Policy:
-        episodes = Episodes(session.experience)  # this also fits the encoder
+        episodes = Episodes(session.experience, session.folds)  # this also fits the encoder
         return session.reinforce(
             lambda index: MSFformerAgent(self.config, session, index, episodes.profitable), episodes
         )
 
 
-class Episodes(Data):
+class Episodes(Samples):
     """Experience, with a mark on each transition of an episode that made money. Critics see all of it."""
 
-    def __init__(self, source: Transitions) -> None:
-        self.source, self.numbers = source, source.episodes
-        self.profitable = source.values.new_zeros(len(source))
+    def __init__(self, source: Transitions, folds: Folds) -> None:
+        self.source, self.folds, self.numbers, self.batch_size = source, folds, source.episodes, source.batch_size
+        self.profitable = source.values.new_zeros(len(folds), len(source))
 
-    def sample(self, generator: torch.Generator) -> Any:
-        return self.source.sample(generator)
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def weights(self, folds: Folds) -> Tensor:
+        return self.source.weights(folds)
+
+    def batch(self, index: Tensor, fold: Tensor) -> Batch:
+        return self.source.batch(index, fold)
 
     def refresh(self, population: Population[Any], step: int, rng: np.random.Generator) -> None:
+        """Each fold counts only what an episode earned on its own rows."""
         self.source.refresh(population, step, rng)
-        totals = (self.numbers + 1).bincount(self.source.total_rewards.cpu().double())
-        self.profitable.copy_((totals[self.numbers + 1] > 0) & (self.numbers >= 0))
+        rewards = self.source.total_rewards.cpu().double()
+        for marks, allowed in zip(self.profitable, self.weights(self.folds), strict=True):
+            totals = (self.numbers + 1).bincount(rewards * allowed)
+            marks.copy_((totals[self.numbers + 1] > 0) & (self.numbers >= 0))
 
     def state(self) -> dict[str, Tensor]:
         return {**self.source.state(), "profitable": self.profitable}
@@ -110,7 +119,7 @@ class MSFformerAgent(TD3Agent):
     def actor_objective(self, batch: Batch, market: Tensor, action: Tensor) -> Tensor:
         """The critics value a sample around `action`. The actor also imitates profitable episodes."""
         log_deviation: Any = self.live.actor.log_deviation
-        deviation, copied = log_deviation.exp(), self.profitable[batch.index]
+        deviation, copied = log_deviation.exp(), self.profitable[batch.fold, batch.index]
         drawn = (action + deviation * self.sampling.normal(*action.shape)).clamp(-1, 1)
         negative_log_likelihood = (((batch.action - action) / deviation).square() / 2 + log_deviation).mean(1)
         cloning = (copied * negative_log_likelihood).sum() / copied.sum().clamp(min=1)

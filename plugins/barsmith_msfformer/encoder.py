@@ -1,6 +1,9 @@
 """The forecaster as an encoder: fitted once, frozen, and run once for each bar."""
 
+import math
+from copy import deepcopy
 from dataclasses import replace
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -10,12 +13,12 @@ from barsmith.learn import Session
 from barsmith.policy import Layout, Window
 from barsmith_msfformer.fitting import Example, Examples, forecasting, repeat_last
 from barsmith_msfformer.forecaster import Forecaster
-from barsmith_msfformer.reuse import STORED_AS, encoder_to_reuse, saved_encoder
+from barsmith_msfformer.reuse import encoder_to_reuse, saved_encoders, stored_as
 from barsmith_msfformer.settings import EncoderConfig
 
 PRICES = {"close": "candle_0", "high": "candle_1", "low": "candle_2"}
 PASSES, MOST_STEPS = 3, 4000
-MOST_VALIDATION_WINDOWS = 4096
+MOST_WINDOWS = 1024  # of one fold, to judge a forecaster or to take the scale of its hidden state
 FEWEST_WINDOWS, AMPLE_WINDOWS = 8, 16_000
 LEAST_DEVIATION = 0.05  # so that a nearly constant hidden value is not scaled up into noise
 
@@ -29,6 +32,7 @@ class ForecastEncoder(nn.Module):
 
     hidden_scale: Tensor
     candle_scale: Tensor
+    per_fold = True
     reuses = staticmethod(encoder_to_reuse)
 
     def __init__(self, config: EncoderConfig, layout: Layout) -> None:
@@ -59,17 +63,23 @@ class ForecastEncoder(nn.Module):
         prices = [close, high.maximum(close).maximum(opens), low.minimum(close).minimum(opens)]
         return state, bars.last_close + bars.atr * torch.cat(prices, dim=1).flatten(1).double()
 
-    def pretrain(self, session: Session) -> nn.Module:
-        saved = saved_encoder(session)
-        training, validation = self._examples(session)
+    def pretrain(self, session: Session) -> list[Self]:
+        """One encoder for each fold."""
+        saved, encoders = saved_encoders(session), [deepcopy(self) for _ in session.folds.blocks]
+        examples, validation = self._examples(session)
         if saved:
-            self.load_state_dict(saved)
-            self.to(session.device).eval()
+            for encoder, weights in zip(encoders, saved, strict=True):
+                encoder.load_state_dict(weights)
+                encoder.to(session.device).eval()
         else:
-            self._fit(session, training, validation)
-        self._report(session, validation)
-        session.store(STORED_AS, self.state_dict())
-        return self
+            fitted = zip(self._fit(session, examples, validation), examples.weights(session.folds), strict=True)
+            for encoder, (forecaster, own) in zip(encoders, fitted, strict=True):
+                encoder._adopt(forecaster, session, _some_of(examples, own))
+        if validation:
+            encoders[-1]._report(session, validation[-1])
+        for fold, encoder in enumerate(reversed(encoders)):
+            session.store(stored_as(fold), encoder.state_dict())
+        return encoders
 
     def _new_forecaster(self) -> Forecaster:
         layout = self.observed
@@ -88,13 +98,14 @@ class ForecastEncoder(nn.Module):
         assert self.candle is not None
         return series[:, self.candle : self.candle + 3] * self.candle_scale[0] + self.candle_scale[1]
 
-    def _examples(self, session: Session) -> tuple[Examples, Examples]:
-        """No training window's future reaches into the validation bars."""
+    def _examples(self, session: Session) -> tuple[Examples, list[Examples]]:
+        """Every window that has a future, and those that judge each fold."""
         layout, horizon, observations = self.observed, self.config.horizon, session.observations
-        split, rows = session.training_rows, torch.arange(len(observations) - horizon, device=session.device)
-        if len(rows) - split < FEWEST_WINDOWS:
+        rows = torch.arange(len(observations) - horizon, device=session.device)
+        last = session.folds.blocks[-1]
+        if last and len(last) - horizon < FEWEST_WINDOWS:
             raise InputError(
-                f"The {len(observations) - split} validation bars are too few to judge a forecast of "
+                f"The {len(last)} validation bars are too few to judge a forecast of "
                 f"{horizon} bars: train on a longer range, or lower encoder.horizon."
             )
         newest, ahead = layout.series(observations)[:, -1].clone(), rows[:horizon] + 1
@@ -103,17 +114,22 @@ class ForecastEncoder(nn.Module):
             seen, future = torch.embedding(observations, rows), newest[rows[:, None] + ahead]
             return Example(layout.series(seen), layout.context(seen), future.transpose(1, 2))
 
-        stride = -(-(len(rows) - split) // MOST_VALIDATION_WINDOWS) | 1  # odd, to cover more hours of the day
-        size = self.config.batch_size
-        return Examples(at, rows[: split - horizon], size), Examples(at, rows[split::stride], size)
+        examples = Examples(at, rows, self.config.batch_size)
+        return examples, [_some_of(examples, own) for own in session.folds.held_out if last]
 
-    def _fit(self, session: Session, training: Examples, validation: Examples) -> None:
+    def _fit(self, session: Session, examples: Examples, validation: list[Examples]) -> list[Forecaster]:
         # Not from `--steps`: a run resumed with more steps must not change the inputs of its policy.
-        steps = self.config.steps or min(-(-PASSES * len(training.rows) // training.batch_size), MOST_STEPS)
+        windows = session.training_rows - self.config.horizon
+        passes = PASSES / len(session.folds) ** 0.5
+        steps = self.config.steps or min(math.ceil(passes * windows / examples.batch_size), MOST_STEPS)
         if (decay := self.config.weight_decay) is None:
-            decay = min(max(AMPLE_WINDOWS / len(training.rows), 1), 10)
-        stage = forecasting(self._new_forecaster, training, validation, steps, decay)
-        self.forecaster = session.fit(replace(stage, stored=False)).population.first.averaged
+            decay = min(max(AMPLE_WINDOWS / windows, 1), 10)
+        stage = forecasting(self._new_forecaster, examples, validation, steps, decay)
+        fitted = session.fit(replace(stage, stored=False, folds=session.folds))
+        return [member.averaged for member in fitted.population.members]
+
+    def _adopt(self, forecaster: Forecaster, session: Session, training: Examples) -> None:
+        self.forecaster = forecaster
         self.to(session.device).eval()
         with torch.no_grad():
             hidden = torch.cat([self.forecaster(example.past, example.context)[1] for example in training])
@@ -149,3 +165,9 @@ class ForecastEncoder(nn.Module):
         figures = {name: float(error) for name, error in errors.items()}
         session.record("forecaster", **figures)
         session.note(text.format(**figures))
+
+
+def _some_of(examples: Examples, wanted: Tensor) -> Examples:
+    rows = examples.rows[wanted[: len(examples)].to(examples.rows.device)]
+    stride = -(-len(rows) // MOST_WINDOWS) | 1  # odd, to cover more hours of the day
+    return replace(examples, rows=rows[::stride])

@@ -1,6 +1,6 @@
 """The first stage: fit a forecaster with the FreDF loss."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from barsmith.learn import Data, Learner, Population, Stage, Update
+from barsmith.learn import Folds, Learner, Population, Samples, Stage, Update
 from barsmith_msfformer.forecaster import Forecaster
 
 WINDOWS_AT_ONCE = 256
@@ -24,18 +24,24 @@ class Example(NamedTuple):
 
 
 @dataclass
-class Examples(Data):
+class Examples(Samples):
     """Windows by their row numbers, so that none is stored twice."""
 
     at: Callable[[Tensor], Example]
     rows: Tensor
     batch_size: int
 
-    def sample(self, generator: torch.Generator) -> Example:
-        drawn = torch.randint(
-            len(self.rows), (self.batch_size,), generator=generator, device=generator.device
-        )
-        return self.at(self.rows[drawn])
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def weights(self, folds: Folds) -> Tensor:
+        """No window's future reaches into the fold's block."""
+        rows, horizon = self.rows.cpu(), self.at(self.rows[:1]).future.shape[2]
+        left_out = (~folds.training).cumsum(1)
+        return folds.training[:, rows] & (left_out[:, rows + horizon] == left_out[:, rows])
+
+    def batch(self, index: Tensor, fold: Tensor) -> Example:
+        return self.at(self.rows[index])
 
     def __iter__(self) -> Iterator[Example]:
         return map(self.at, self.rows.split(WINDOWS_AT_ONCE))
@@ -95,11 +101,19 @@ class Forecasting(Learner):
 
 
 def forecasting(
-    build: Callable[[], Forecaster], training: Examples, validation: Examples, steps: int, weight_decay: float
+    build: Callable[[], Forecaster],
+    training: Examples,
+    validation: Sequence[Examples],
+    steps: int,
+    weight_decay: float,
 ) -> Stage[Forecasting]:
-    """The stage. It keeps the averaged weights that had the least squared error on `validation`."""
+    """The stage. It keeps the averaged weights with the least squared error on each fold's `validation`."""
 
     def score(population: Population[Forecasting]) -> Tensor:
-        return -validation.errors(population.first.forecast).square().mean()[None]
+        errors = [own.errors(member.forecast) for member, own in zip(population.members, validation, strict=True)]
+        return -torch.cat(errors).square().mean()[None]
 
-    return Stage("forecaster", lambda _: Forecasting(build(), steps, weight_decay), training, steps, score)
+    def member(_: int) -> Forecasting:
+        return Forecasting(build(), steps, weight_decay)
+
+    return Stage("forecaster", member, training, steps, score if validation else None)

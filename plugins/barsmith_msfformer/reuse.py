@@ -9,7 +9,9 @@ from barsmith import InputError, Registry, Version
 from barsmith.learn import Recipe, Session
 from barsmith_msfformer.settings import NetworkConfig
 
-STORED_AS = "encoder"
+
+def stored_as(folds_before_last: int) -> str:
+    return f"encoder-{folds_before_last}" if folds_before_last else "encoder"
 
 
 def encoder_to_reuse(recipe: Recipe) -> Version | None:
@@ -27,13 +29,15 @@ def encoder_to_reuse(recipe: Recipe) -> Version | None:
     return source
 
 
-def saved_encoder(session: Session) -> dict[str, Tensor] | None:
+def saved_encoders(session: Session) -> list[dict[str, Tensor]]:
+    """For each fold. If the version had fewer folds, its last encoder serves for the others."""
     if not session.parent or not _has_encoder(source := session.parent.version):
-        return None
+        return []
     session.note(f"The encoder is that of {source}, so the bars which that version saw count as seen.")
     if (clock := source.manifest.card.clock).lower() != session.data.market.bars.clock.name.lower():
         session.note(f"Its forecast follows the hours of {clock}, and these bars are on another clock.")
-    return session.parent.weights(STORED_AS)
+    saved = [session.parent.weights(stored_as(fold)) for fold in range(len(session.folds))]
+    return [each or saved[0] for each in reversed(saved)]
 
 
 def _has_encoder(version: Version) -> bool:

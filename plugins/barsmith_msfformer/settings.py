@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import Field, field_validator, model_validator
 
 from barsmith import Config
+from barsmith.learn import DEFAULT_FEATURES
 from barsmith.policy import Listed
 from barsmith_td3.settings import TD3Config
 
@@ -49,7 +50,7 @@ class ForecasterConfig(NetworkConfig):
 
 
 class EncoderConfig(ForecasterConfig):
-    trainer_defaults: ClassVar[dict[str, Any]] = {"history": 120}
+    trainer_defaults: ClassVar[dict[str, Any]] = {"history": 120, "features": ("candle", "volume", *DEFAULT_FEATURES[1:])}
 
     recent: int = Field(default=20, ge=0, le=1024)
     """The last bars whose features the policy also reads directly, beside the hidden state."""

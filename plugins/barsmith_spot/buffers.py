@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from barsmith.learn import Batch, Data, NeighbourTargets, Session, Transitions, nearest
+from barsmith.learn import Batch, Folds, NeighbourTargets, Session, Transitions, nearest
 from barsmith_spot.density import Density, canonical_action
 from barsmith_spot.penalty import DensityPenalty
 from barsmith_spot.settings import SpotConfig
@@ -36,16 +36,16 @@ def latent_entropy(density: Density, batch: Batch) -> Tensor:
 
 
 class BonusPool(NeighbourTargets):
-    def __init__(self, source: Data, config: SpotConfig, session: Session, penalty: DensityPenalty) -> None:
+    def __init__(self, source: Transitions, config: SpotConfig, session: Session, penalty: DensityPenalty) -> None:
         super().__init__(
             source,
-            session.recipe.seed,
+            session,
             count=config.neighbours,
             reward_share=config.neighbour_reward,
             actions=bool(config.neighbour_action),
             pool=config.neighbour_pool,
         )
-        self.config, self.unit, self.frozen = config, session.data.reward_unit, penalty.frozen
+        self.config, self.unit, self.frozen = config, session.reward_unit, penalty.frozen
 
     def rewards(self, pool: Batch) -> Tensor:
         config, bonus = self.config, torch.zeros_like(pool.reward[:, 0])
@@ -53,7 +53,7 @@ class BonusPool(NeighbourTargets):
             points = self.embedding(pool.observation, pool.account, pool.action)
             bonus += config.novelty * standardised(novelty(points, self.count))
         if config.latent_entropy:
-            bonus += config.latent_entropy * standardised(latent_entropy(self.frozen.density, pool))
+            bonus += config.latent_entropy * standardised(latent_entropy(self.frozen.densities.members[int(pool.fold[0])], pool))
         return super().rewards(pool) + self.unit * bonus[:, None]
 
 
@@ -71,14 +71,16 @@ class Prioritised(Transitions):
     """Samples an episode by its weight, then one of its transitions uniformly."""
 
     def __init__(self, logged: Transitions) -> None:
-        super().__init__(logged.observations, 0, logged.batch_size)
-        self.rows, self.values = logged.rows, logged.values
-        # On the CPU, where sums come out the same every time.
-        _, episode, lengths = logged.episodes.unique(return_inverse=True, return_counts=True)
-        returns = episode.bincount(self.total_rewards.cpu().double())
-        reached = (episode_weights(returns) / lengths)[episode].cumsum(0)
-        self.reached = (reached / reached[-1]).to(self.values.device)
+        super().__init__(logged.observations, 0, logged.batch_size, logged.luck)
+        self.rows, self.values, self.exposures = logged.rows, logged.values, logged.exposures
+        self.episodes = logged.episodes.unique(return_inverse=True)[1]
 
-    def sample(self, generator: torch.Generator) -> Batch:
-        draws = torch.rand(self.batch_size, generator=generator, device=generator.device, dtype=torch.float64)
-        return self.batch(torch.searchsorted(self.reached, draws))
+    def weights(self, folds: Folds) -> Tensor:
+        """Each fold ranks the episodes by what they earned on its own rows."""
+        weights, rewards = [], self.total_rewards.cpu().double()
+        for allowed in super().weights(folds):
+            returns, lengths = (self.episodes.bincount(each * allowed) for each in (rewards, torch.ones_like(rewards)))
+            shares = torch.zeros_like(returns)
+            shares[lengths > 0] = episode_weights(returns[lengths > 0]) / lengths[lengths > 0]
+            weights.append(shares[self.episodes] * allowed)
+        return torch.stack(weights)

@@ -6,16 +6,16 @@ import torch
 from torch import Tensor
 
 from barsmith import InputError
-from barsmith.learn import Data, Learner, Noise, Population, Session, Stage, Transitions, Update
+from barsmith.learn import Folds, Learner, Noise, Population, Samples, Session, Stage, Transitions, Update
 from barsmith.policy import ACCOUNT_SIZE, ACTION_SIZE, SparseMlp, mlp
 from barsmith.policy.columns import LEVELS, SIZE, only
 from barsmith_spot.settings import PenaltyConfig
 
 STAGE = "density"
 MARKET_WIDTH = 32
-MOST_STEPS = 5000
+MOST_STEPS, CYCLES = 5000, 3
 SPARSITY = 0.005
-HELD_OUT, MOST_HELD_OUT = 0.15, 8192
+HELD_OUT, MOST_HELD_OUT = 0.15, 4096
 MOST_UNLIKELY = 0.2  # of a dataset, beyond a kept density's 99th percentile
 
 
@@ -61,8 +61,7 @@ class Density(Learner):
 
     def density_loss(self, batch: StateActions) -> Tensor:
         noise = self.noise.normal(len(batch.action), self.latent_size)
-        loss = self.negative_elbo(self.market(batch.observation), batch.account, batch.action, noise).mean()
-        return loss + self.sparsity * self.market.penalty()
+        return self.surprise(batch, noise).mean() + self.sparsity * self.market.penalty()
 
     def posterior(self, market: Tensor, account: Tensor, canonical: Tensor) -> tuple[Tensor, Tensor]:
         """The latent's mean and the log of its deviation."""
@@ -91,74 +90,96 @@ class Density(Learner):
             ) / 2 + self.config.beta * divergence.mean(1)
         return error(mean + deviation * noise) + self.config.beta * divergence.mean(1)
 
+    def surprise(self, batch: StateActions, noise: Tensor, threshold: float = 0) -> Tensor:
+        """[batch]: the negative ELBO, but no less than that of the likeliest `threshold` of logged actions."""
+        losses = self.negative_elbo(self.market(batch.observation), batch.account, batch.action, noise)
+        return losses.maximum(self.percentiles[round(100 * threshold)]) if threshold else losses
+
     @torch.no_grad()
     def evaluate(self, batch: StateActions) -> Tensor:
         return self.negative_elbo(self.market(batch.observation), batch.account, batch.action)
 
 
-class BehaviourData(Data):
-    """Every transition is as likely as any other, but those of the latest bars are held out."""
+class BehaviourData(Samples):
+    """A fold's transitions, all equally likely. Those of its latest bars only judge its density."""
 
-    def __init__(self, transitions: Transitions) -> None:
-        self.observations, self.batch_size = transitions.observations, transitions.batch_size
-        self.rows, order = transitions.rows[0].sort(stable=True)
-        self.values = torch.cat([transitions.column("account"), transitions.column("action")], 1)[order]
-        self.fitted = round(len(order) * (1 - HELD_OUT))
-        stride = -(-(len(order) - self.fitted) // MOST_HELD_OUT)
-        self.held_out = self.at(torch.arange(self.fitted, len(order), stride, device=order.device))
+    def __init__(self, transitions: Transitions, folds: Folds) -> None:
+        self.transitions, self.batch_size = transitions, transitions.batch_size
+        self.fitted, order = transitions.weights(folds).clone(), transitions.rows[0].cpu().argsort(stable=True)
+        self.held_out = []
+        for fold, allowed in enumerate(self.fitted):
+            own = order[allowed[order]]
+            latest = own[round(len(own) * (1 - HELD_OUT)) :]
+            allowed[latest] = False
+            index = latest[:: -(-len(latest) // MOST_HELD_OUT)].to(transitions.rows.device)
+            self.held_out.append(self.batch(index, torch.full_like(index, fold)))
 
-    def sample(self, generator: torch.Generator) -> StateActions:
-        return self.at(
-            torch.randint(self.fitted, (self.batch_size,), generator=generator, device=generator.device)
-        )
+    def __len__(self) -> int:
+        return len(self.transitions)
 
-    def at(self, index: Tensor) -> StateActions:
-        observation = torch.embedding(self.observations, self.rows.index_select(0, index))
-        return StateActions(
-            observation, *self.values.index_select(0, index).split([ACCOUNT_SIZE, ACTION_SIZE], 1)
-        )
+    def weights(self, folds: Folds) -> Tensor:
+        return self.fitted
+
+    def batch(self, index: Tensor, fold: Tensor) -> StateActions:
+        batch = self.transitions.batch(index, fold)
+        return StateActions(batch.observation, batch.account, batch.action)
+
+    def losses(self, densities: Population[Density]) -> list[Tensor]:
+        return [density.evaluate(own) for density, own in zip(densities.members, self.held_out, strict=True)]
 
 
 def density_stage(
     config: PenaltyConfig, session: Session, data: BehaviourData, name: str, steps: int
 ) -> Stage[Density]:
+    """One density for each fold: a logged trader may know something about the held-out bars."""
     width, both_sides = session.states.shape[1], session.config.sizing.both_sides
     sparsity = SPARSITY / session.training_rows**0.5
 
-    def score(population: Population[Density]) -> Tensor:
-        return -population.first.evaluate(data.held_out).mean()[None]
+    def member(_: int) -> Density:
+        return Density(config, width, both_sides, sparsity)
 
-    return Stage(
-        name, lambda _: Density(config, width, both_sides, sparsity), data, steps, score, continues=STAGE
-    )
+    def score(densities: Population[Density]) -> Tensor:
+        return -torch.cat(data.losses(densities)).mean()[None]
+
+    return Stage(name, member, data, steps, score, continues=STAGE, folds=session.folds)
 
 
 def fit_density(
     config: PenaltyConfig, session: Session, transitions: Transitions, name: str = STAGE
-) -> Density:
-    data, steps = BehaviourData(transitions), config.steps or min(-(-session.steps // 2), MOST_STEPS)
-    population = session.fit(density_stage(config, session, data, name, steps)).population
-    losses = population.first.evaluate(data.held_out)
-    population.first.percentiles.copy_(losses.quantile(torch.linspace(0, 1, 101).to(losses)))
-    session.store(STAGE, population.state())
-    return population.first.requires_grad_(False)
+) -> Population[Density]:
+    data, cycles = BehaviourData(transitions, session.folds), cycles_of(session)
+    steps = config.steps or min(-(-session.steps // (1 if session.recipe.dataset else 2 * cycles)), MOST_STEPS)
+    densities = session.fit(density_stage(config, session, data, name, steps)).population
+    for density, losses in zip(densities.members, data.losses(densities), strict=True):
+        density.percentiles.copy_(losses.quantile(torch.linspace(0, 1, 101).to(losses)))
+        density.requires_grad_(False)
+    session.store(STAGE, densities.state())
+    return densities
+
+
+def cycles_of(session: Session) -> int:
+    """Another trainer that uses the regularizer has one."""
+    usual = 1 if session.recipe.dataset else min(max(session.steps // session.config.round_steps, 1), CYCLES)
+    return int(getattr(session.config, "cycles", 1) or usual)
 
 
 def has_density(session: Session) -> bool:
     return session.parent is not None and "percentiles" in session.parent.weights(STAGE)
 
 
-def keep_density(config: PenaltyConfig, session: Session, transitions: Transitions) -> Density:
-    """The density of `--init`, unchanged."""
+def keep_density(config: PenaltyConfig, session: Session, transitions: Transitions) -> Population[Density]:
+    """The densities of `--init`, unchanged."""
     init, dataset = session.recipe.init, session.recipe.dataset
     if not has_density(session):
         raise InputError(f"{init or 'A run without --init'} has no density to use: only SPOT fits one.")
-    data = BehaviourData(transitions)
-    density = session.fit(density_stage(config, session, data, STAGE, steps=0)).population.first
-    unlikely = float((density.evaluate(data.held_out) > density.percentiles[99]).float().mean())
+    data = BehaviourData(transitions, session.folds)
+    densities = session.fit(density_stage(config, session, data, STAGE, steps=0)).population
+    unlikely = float((data.losses(densities)[-1] > densities.members[-1].percentiles[99]).float().mean())
     if dataset and unlikely > MOST_UNLIKELY:
         raise InputError(
             f"The density of {init} does not fit {dataset}: it finds {unlikely:.0%} of the actions unlikely, "
             "against 1% of its own; pass --set regularizer.refit=true."
         )
-    return density.requires_grad_(False)
+    for density in densities.members:
+        density.requires_grad_(False)
+    return densities

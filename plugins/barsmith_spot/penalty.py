@@ -9,7 +9,7 @@ from torch import Tensor
 
 from barsmith.learn import Batch, Noise, Population, Regularizer, RolloutBuffer, Session, Transitions
 from barsmith.sim import State, random_actions
-from barsmith_spot.density import Density, fit_density, has_density, keep_density
+from barsmith_spot.density import Density, StateActions, fit_density, has_density, keep_density
 from barsmith_spot.settings import PenaltyConfig
 from barsmith_spot.support import Regime, SupportScore
 
@@ -21,8 +21,13 @@ FULL_WEIGHT_BARS = 1500  # bars
 class Frozen:
     """Not a submodule, so that a member stores the same weights with and without SPOT."""
 
-    density: Density
+    densities: Population[Density]
     regime: Regime
+
+    @property
+    def density(self) -> Density:
+        """The last fold's, which gives the support score."""
+        return self.densities.members[-1]
 
 
 class DensityPenalty(Regularizer):
@@ -31,8 +36,8 @@ class DensityPenalty(Regularizer):
         offline = bool(session.recipe.dataset)
         refit = offline or not has_density(session) if config.refit is None else config.refit
         behaviour = session.experience if offline else _random_rollouts(session)
-        density = (fit_density if refit else keep_density)(config, session, behaviour)
-        self.frozen, self.noise = Frozen(density, Regime(session)), Noise()
+        densities = (fit_density if refit else keep_density)(config, session, behaviour)
+        self.frozen, self.noise = Frozen(densities, Regime(session)), Noise()
         self.steps, self.least_share = session.steps, 1 if offline else config.cooling
         self.warming = 0 if session.recipe.init else config.warm_up * session.steps
         self.round_steps = session.config.round_steps
@@ -42,12 +47,10 @@ class DensityPenalty(Regularizer):
         session.record("regularizer", weight=self.full_weight)
 
     def forward(self, batch: Batch, action: Tensor) -> Tensor:
-        density = self.frozen.density
-        noise = self.noise.normal(len(action), density.latent_size)
-        negative_elbo = density.negative_elbo(density.market(batch.observation), batch.account, action, noise)
-        if self.config.threshold:
-            negative_elbo = negative_elbo.maximum(density.percentiles[round(100 * self.config.threshold)])
-        return self.weight * negative_elbo.mean()
+        densities, logged = self.frozen.densities, StateActions(batch.observation, batch.account, action)
+        noise = self.noise.normal(len(action), densities.first.latent_size)
+        surprise = densities.call(batch.fold[:1], "surprise", logged, noise, self.config.threshold)
+        return self.weight * surprise.mean()
 
     def begin_round(self, step: int) -> None:
         """At full weight from the start, an actor stays in the nearest cluster of actions, not the best."""
@@ -55,7 +58,7 @@ class DensityPenalty(Regularizer):
         self.weight.fill_(self.full_weight * warm * max(self.least_share, 1 - step / self.steps))
 
     def refit(self, session: Session, transitions: Transitions, name: str) -> None:
-        self.frozen.density = fit_density(self.config, session, transitions, name)
+        self.frozen.densities = fit_density(self.config, session, transitions, name)
 
     def support(self) -> SupportScore:
         return SupportScore(self.frozen.regime, self.frozen.density)
@@ -75,7 +78,7 @@ def _random_rollouts(session: Session) -> Transitions:
     """Before a policy is trained, the density is fitted to random actions."""
     reward = session.recipe.parts["reward"].build()
     config = session.config.model_copy(update={"members": 1, "exploration": 0})
-    experience = RandomRollouts(session.states, session.data.environment(), reward, config)
+    experience = RandomRollouts(session.fold_states, session.data, reward, config)
     no_population: Any = None
     experience.refresh(no_population, 0, np.random.default_rng(session.recipe.seed))
     return experience

@@ -1,6 +1,6 @@
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter, model_validator
 
 from barsmith import Config
 from barsmith.policy import Widths
@@ -23,7 +23,7 @@ class PenaltyConfig(Config):
     """The weight of the KL term. A smaller one makes the density sharper."""
     learning_rate: float = Field(default=3e-3, gt=0)
     steps: int | None = Field(default=None, ge=1)
-    """Updates of the density. Default: half as many as the policy's, up to 5,000."""
+    """Updates of the density. Default: half of a cycle's; with --dataset, as many as the policy's. At most 5,000."""
     refit: bool | None = None
     """Fit the density of --init again instead of keeping it. Default: only with --dataset."""
 
@@ -31,8 +31,8 @@ class PenaltyConfig(Config):
 class SpotConfig(TD3Config):
     default_parts: ClassVar[dict[str, str | None]] = TD3Config.default_parts | {"regularizer": "spot"}
 
-    cycles: int = Field(default=1, ge=1, le=100)
-    """Rounds of collecting, fitting the density and training. They share the steps."""
+    cycles: int | None = Field(default=None, ge=1, le=100)
+    """Rounds of collecting, fitting the density and training. They share the steps. Default: 3; 1 with --dataset."""
     priority: bool = False
     """Draw more often from the dataset's episodes that earned more."""
     neighbour_reward: float = Field(default=0, ge=0, le=1)
@@ -53,6 +53,16 @@ class SpotConfig(TD3Config):
     """CAGrad's c: how far the update may leave the mean gradient for the sake of the worse part."""
     max_critic_error: float | None = Field(default=None, gt=0)
     """The actor ignores critics whose running loss is above this; 1 is a full position's variance."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _split_real_rewards(cls, values: Any) -> Any:
+        """An expected profit has no realised and floating parts."""
+        if TypeAdapter(bool).validate_python(values.get("split_reward", False)):
+            if TypeAdapter(bool).validate_python(values.get("forecast", False)):
+                raise ValueError("split_reward needs forecast=false")
+            return {"forecast": False} | values
+        return values
 
 
 class NoveltyConfig(SourceConfig):

@@ -15,7 +15,7 @@ from barsmith.learn import Batch, Session, Trainer
 from barsmith.policy import Policy
 from barsmith_spot.buffers import BonusPool, Prioritised
 from barsmith_spot.cagrad import SplitCritics, split_reward
-from barsmith_spot.density import canonical_action
+from barsmith_spot.density import canonical_action, cycles_of
 from barsmith_spot.penalty import DensityPenalty
 from barsmith_spot.settings import SpotConfig
 from barsmith_td3.td3 import TD3Agent
@@ -27,7 +27,8 @@ class Spot(Trainer):
     def train(self, session: Session) -> Policy:
         config, penalty = self.config, _penalty(self.config, session)
         data = _with_additions(config, session, penalty)
-        ends = [session.steps * cycle // config.cycles for cycle in range(config.cycles + 1)]
+        cycles = cycles_of(session)
+        ends = [session.steps * cycle // cycles for cycle in range(cycles + 1)]
         for cycle, (start, end) in enumerate(pairwise(ends[:-1]), 1):
             agent = partial(SpotAgent, config, session, data, start)
             stage = session.stage_of_agents(f"policy-{cycle}", agent, data, end - start)
@@ -81,9 +82,9 @@ def _penalty(config: SpotConfig, session: Session) -> DensityPenalty:
     offline = session.recipe.dataset
     if session.recipe.parts["regularizer"].part.name != "spot":
         raise InputError("The trainer 'spot' is its own regularizer; use another with 'td3'.")
-    if config.cycles > 1 and offline:
+    if cycles_of(session) > 1 and offline:
         raise InputError("Cycles collect new experience, which --dataset forbids: pass --set cycles=1.")
-    if config.cycles > session.steps:
+    if cycles_of(session) > session.steps:
         raise InputError(f"{config.cycles} cycles cannot share {session.steps} steps.")
     if config.priority and not offline:
         raise InputError("Priority ranks the episodes of a dataset: pass --dataset, or --set priority=false.")

@@ -5,12 +5,14 @@ from barsmith.policy import Widths
 
 
 class TD3Config(AgentConfig):
+    forecast: bool = True
+    members: int = Field(default=1, ge=1, le=256)
     hidden: Widths = (32, 32)
     """Widths of the actor's and the critics' layers."""
     shared_encoder: bool = True
     """The actor reads the critics' encoder instead of training one of its own."""
-    gamma: float = Field(default=0.5, ge=0, lt=1)
-    """The discount per bar. It is low, because a position can be changed at every bar."""
+    gamma: float = Field(default=0.9, ge=0, lt=1)
+    """The discount per bar. A cost is paid once, and is weighed against the gains of about ten bars."""
     actor_learning_rate: float = Field(default=1e-3, gt=0)
     critic_learning_rate: float = Field(default=3e-3, gt=0)
     tau: float = Field(default=0.01, gt=0, le=1)

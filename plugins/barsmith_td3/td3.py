@@ -34,7 +34,7 @@ class TD3Agent(Agent):
 
     def __init__(self, config: TD3Config, session: Session, index: int) -> None:
         super().__init__()
-        self.config, self.reward_unit = config, session.data.reward_unit
+        self.config, self.reward_unit = config, session.reward_unit
         self.live = Networks(config, session)
         self.target = deepcopy(self.live).requires_grad_(False)
         self.smoothing, self.sparsity = Noise(), Sparsity(session, index)
@@ -59,6 +59,9 @@ class TD3Agent(Agent):
         """The action of the live or the target networks, as the losses see it."""
         return networks.choose(observation, market, account)
 
+    def risk(self, action: Tensor) -> Tensor:
+        return self.config.risk_aversion * self.live.critics.sizing.exposure(action).square()
+
     def critic_loss(self, batch: Batch) -> Tensor:
         config, live, target = self.config, self.live, self.target
         with torch.no_grad():
@@ -66,7 +69,8 @@ class TD3Agent(Agent):
             action = self.choose(target, batch.next_observation, market, batch.next_account)
             limit = config.target_noise_clip
             noise = (self.smoothing.normal(*action.shape) * config.target_noise).clamp(-limit, limit)
-            future = target.critics(market, batch.next_account, (action + noise).clamp(-1, 1)).amin(0)
+            action = (action + noise).clamp(-1, 1)
+            future = target.critics(market, batch.next_account, action).amin(0) - self.risk(action)
             wanted = torch.addcmul(batch.reward / self.reward_unit, batch.alive, future, value=config.gamma)
         values = live.critics(live.encoder(batch.observation), batch.account, batch.action)
         loss = nn.functional.mse_loss(values, wanted.expand_as(values))

@@ -10,9 +10,12 @@ from .learner import Noise as Noise
 from .learner import Regularizer as Regularizer
 from .learner import Support as Support
 from .learner import Update as Update
-from .loop import Data as Data
+from .data import Data as Data
+from .data import Rows as Rows
+from .data import Samples as Samples
+from .folds import Folds as Folds
+from .linear import follow as follow
 from .loop import Fitted as Fitted
-from .loop import Rows as Rows
 from .loop import Stage as Stage
 from .neighbours import NeighbourTargets as NeighbourTargets
 from .neighbours import RandomEmbedding as RandomEmbedding
@@ -28,3 +31,4 @@ from .training import Trainer as Trainer
 from .training import restore as restore
 from .training_data import Parent as Parent
 from .training_data import TrainingData as TrainingData
+from .settings import DEFAULT_FEATURES as DEFAULT_FEATURES

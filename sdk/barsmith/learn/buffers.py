@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from barsmith.core.errors import InputError
-from barsmith.learn.loop import Data
+from barsmith.learn.data import Samples
+from barsmith.learn.folds import Folds, states_at
 from barsmith.learn.population import Population
 from barsmith.learn.torch_setup import derive
 from barsmith.learn.training_data import TrainingData
@@ -30,22 +31,29 @@ FEWEST_TRANSITIONS = 100
 TRANSITIONS_AT_ONCE = 65_536
 
 
-class Transitions(Data):
+class Transitions(Samples):
     """A buffer. Each transition holds two row numbers of `observations`, not the observations themselves."""
 
     episodes: Tensor
     """On the CPU: the number of each transition's episode, or -1 for a counterfactual action."""
+    owners: Tensor | None = None
+    """On the CPU: the only fold that may draw each transition, if they are not shared."""
 
-    def __init__(self, observations: Tensor, count: int, batch_size: int) -> None:
-        self.observations, self.batch_size = observations, batch_size
+    def __init__(self, observations: Tensor, count: int, batch_size: int, luck: Tensor | None = None) -> None:
+        """`observations` is [rows, width], or [folds, rows, width].
+
+        `luck` is [folds, rows, 1]: what full exposure gained beyond the forecast. It is taken out of rewards.
+        """
+        self.observations, self.batch_size = observations.view(-1, *observations.shape[-2:]), batch_size
         self.rows = torch.zeros(2, count, dtype=torch.int64, device=observations.device)
         self.values = torch.zeros(count, sum(WIDTHS.values()), device=observations.device)
+        self.luck, self.exposures = luck, self.values.new_zeros(0 if luck is None else count, 1)
 
     def __len__(self) -> int:
         return len(self.values)
 
     def column(self, name: str) -> Tensor:
-        """A view of one field of `Batch`, such as "reward", for all transitions."""
+        """A view of one field of `Batch`, such as "reward", for all transitions, as they were traded."""
         return split_values(self.values)[name]
 
     @property
@@ -60,37 +68,52 @@ class Transitions(Data):
         for step in steps:
             start, stop = stop, stop + len(step.action)
             self.rows[:, start:stop], self.values[start:stop] = build_transitions(step, reward)
+            if self.luck is not None:
+                self.exposures[start:stop] = step.before.sizing.exposure_after(step.action, step.before.account)
 
-    def sample(self, generator: torch.Generator) -> Batch:
-        return self.batch(
-            torch.randint(len(self), (self.batch_size,), generator=generator, device=generator.device)
-        )
+    def weights(self, folds: Folds) -> Tensor:
+        allowed = folds.training[:, self.rows.cpu()].all(1)
+        return allowed if self.owners is None else allowed & (self.owners == torch.arange(len(folds))[:, None])
 
-    def batch(self, index: Tensor) -> Batch:
-        now, later = torch.embedding(self.observations, self.rows.index_select(1, index))
-        values = split_values(self.values.index_select(0, index))
-        return Batch(observation=now, next_observation=later, index=index, **values)
+    def batch(self, index: Tensor, fold: Tensor) -> Batch:
+        rows, values = self.rows.index_select(1, index), split_values(self.values.index_select(0, index))
+        now, later = states_at(self.observations, fold, rows)
+        if self.luck is not None:
+            luck = states_at(self.luck, fold, rows[0]) * self.exposures.index_select(0, index)
+            values["reward"] = values["reward"] * (rows[1] - rows[0]).clamp(min=1)[:, None] - luck
+        return Batch(observation=now, next_observation=later, index=index, fold=fold, **values)
 
 
 class RolloutBuffer(Transitions):
-    """Filled again in every round. Each state appears twice: with a member's action and with a random one."""
+    """Filled again in every round. Each state appears twice: with a member's action and with a random one.
 
-    def __init__(self, observations: Tensor, env: VectorEnvironment, reward: Reward, config: Any) -> None:
+    A fold learns only from its own members' episodes, since the others have trained on its held-out rows.
+    """
+
+    def __init__(
+        self, observations: Tensor, data: TrainingData, reward: Reward, config: Any, luck: Tensor | None = None
+    ) -> None:
         """`config` is an `AgentConfig`."""
-        self.env, self.reward, self.exploration, members = env, reward, config.exploration, config.members
-        wanted = np.clip((env.stop_row - env.first_row) // EPISODE_STEPS, MOST_EPISODES // 2, MOST_EPISODES)
+        self.env, self.folds = data.environment(folds=data.folds), data.folds
+        self.reward, self.exploration, members = reward, config.exploration, config.members * len(self.folds)
+        wanted = np.clip(data.training_rows // EPISODE_STEPS, MOST_EPISODES // 2, MOST_EPISODES)
+        if not config.forecast:  # then each fold needs the luck of all its bars, to average it out
+            wanted *= len(self.folds)
         self.count = -(-int(wanted) // members) * members
-        super().__init__(observations, 2 * EPISODE_STEPS * self.count, config.batch_size)
+        super().__init__(observations, 2 * EPISODE_STEPS * self.count, config.batch_size, luck)
         taken = torch.arange(self.count)
         self.episodes = torch.cat([torch.full_like(taken, -1), taken]).repeat(EPISODE_STEPS)
+        self.owners = (taken * len(self.folds) // self.count).repeat(2 * EPISODE_STEPS)
 
     def state(self) -> dict[str, Tensor]:
-        return {"rows": self.rows, "values": self.values}
+        return {"rows": self.rows, "values": self.values} | ({} if self.luck is None else {"exposures": self.exposures})
 
     def refresh(self, population: Population[Any], step: int, rng: np.random.Generator) -> None:
-        env = self.env
-        # Evenly spread, so that a round sees every part of the range about as often.
-        env.reset(env.next_decision(env.rows_at((rng.permutation(self.count) + rng.random()) / self.count)))
+        env, each = self.env, self.count // len(self.folds)
+        # Evenly spread, so that a round sees every part of a fold's rows about as often.
+        shares = (rng.permutation(each) + rng.random()) / each
+        allowed = map(np.flatnonzero, self.folds.training.numpy())
+        env.reset(env.next_decision(np.concatenate([rows[(shares * len(rows)).astype(int)] for rows in allowed])))
 
         def explore(state: State) -> Tensor:
             noise = torch.from_numpy(rng.normal(0, self.exploration, (self.count, ACTION_SIZE))).float()
@@ -114,18 +137,19 @@ def large_random_actions(rng: np.random.Generator, state: State) -> Tensor:
     return torch.from_numpy(actions).float()
 
 
-def decide(population: Population[Any], observations: Tensor, state: State) -> Tensor:
+def decide(population: Population[Any], states: Tensor, state: State) -> Tensor:
     """The members' actions, on the CPU. Each member trades an equal, consecutive share of the episodes."""
     device, members = population.device, len(population)
-    observed = torch.embedding(observations, torch.from_numpy(state.rows).to(device).view(members, -1))
+    fold = torch.arange(members, device=device)[:, None] * len(states) // members
+    observed = states_at(states, fold, torch.from_numpy(state.rows).to(device).view(members, -1))
     account = state.account.to(device).view(members, -1, ACCOUNT_SIZE)
     return population.map("decide", each=(observed, account)).flatten(0, 1).cpu()
 
 
-def offline_buffer(observations: Tensor, dataset: Dataset, data: TrainingData, reward: Reward) -> Transitions:
+def offline_buffer(observations: Tensor, dataset: Dataset, data: TrainingData, reward: Reward, luck: Tensor | None) -> Transitions:
     """The transitions of a dataset that lie in the training rows."""
     rows, used = training_transitions(dataset, data)
-    buffer = Transitions(observations, len(used), data.config.batch_size)
+    buffer = Transitions(observations, len(used), data.config.batch_size, luck)
     buffer.episodes = torch.from_numpy(dataset.column("episode")[used]).long()
     buffer.fill(_steps(dataset, data, rows, used), reward)
     return buffer
@@ -135,14 +159,17 @@ def training_transitions(dataset: Dataset, data: TrainingData) -> tuple[RowNumbe
     """The table row of each of the dataset's records, and the records that start a training transition."""
     market = data.market
     rows, used = dataset.locate(market, data.sizing.config) - market.first, dataset.transitions
-    used = used[(rows[used] >= 0) & (rows[used + 1] >= 0) & (rows[used + 1] < data.training_rows)]
-    if len(used) < FEWEST_TRANSITIONS:
-        first, last = market.bars.utc[market.first + np.array([0, data.training_rows - 1])]
+    used = used[(rows[used] >= 0) & (rows[used + 1] >= 0)]
+    allowed = data.folds.training.numpy()
+    allowed = allowed[:, rows[used]] & allowed[:, rows[used + 1]]
+    if (fewest := allowed.sum(axis=1).min()) < FEWEST_TRANSITIONS:
+        first, last = market.bars.utc[[market.first, -1]]
         raise InputError(
             f"{dataset.name} runs from {iso(dataset.utc.min())} to {iso(dataset.utc.max())} UTC, so only "
-            f"{len(used)} of its transitions lie in the training bars, {iso(first)} to {iso(last)}; "
+            f"{fewest} of its transitions lie in a fold's training bars, from {iso(first)} to {iso(last)}; "
             "set --from and --to to its period."
         )
+    used = used[allowed.any(axis=0)]
     return rows, used
 
 

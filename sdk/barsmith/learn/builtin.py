@@ -1,7 +1,7 @@
 """The SDK's own parts, registered through the same hooks as any plugin's."""
 
 from barsmith.hooks import Register, hookimpl
-from barsmith.policy.settings import ConvConfig, MacdConfig, MlpConfig, PeriodConfig
+from barsmith.policy.settings import ActivityConfig, ChannelConfig, ConvConfig, MacdConfig, MlpConfig, MomentumConfig, PeriodConfig, TrendConfig
 from barsmith.sim.settings import EquityRewardConfig, HistoryConfig, NoisyModelConfig, RandomConfig
 
 COMMANDS = {
@@ -29,7 +29,21 @@ def register_commands(register: Register) -> None:
 
 
 @hookimpl
+def register_trainers(register: Register) -> None:
+    register("linear", "barsmith.learn.linear:Linear", help="A sparse linear forecast: the quick baseline.")
+
+
+@hookimpl
 def register_features(register: Register) -> None:
+    module = "barsmith.policy.multiscale"
+    register("change", f"{module}:Change", help="From each close to the next.")
+    register("momentum", f"{module}:Momentum", config=MomentumConfig, help="The move over several spans.")
+    register("trend", f"{module}:Trend", config=TrendConfig, help="The close above several averages.")
+    register("channel", f"{module}:Channel", config=ChannelConfig, help="Place in several recent ranges.")
+    register("activity", f"{module}:Activity", config=ActivityConfig, help="Recent range and volume.")
+    register("streak", f"{module}:Streak", help="Closes in a row that rose, or fell.")
+    register("clock", f"{module}:Clock", help="Place in the day and the week.")
+    register("hour", f"{module}:Hour", help="One value for each hour of the day.")
     module = "barsmith.policy.features"
     register("candle", f"{module}:Candle", help="Close, high and low above the open.")
     register("volume", f"{module}:Volume", help="Log of volume over the window's mean.")

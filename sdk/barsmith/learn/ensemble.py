@@ -15,21 +15,24 @@ from barsmith.policy.window import Window
 
 
 class Ensemble(Policy):
-    """Averages the signed exposure of its members, the best first. With none, it stays flat."""
+    """Averages the signed exposure of its members, the best first. With none, it stays flat.
+
+    Members read the `pretrained` modules in turn, if there are any: each fold has its own.
+    """
 
     def __init__(
         self,
         observer: Observer,
         members: Sequence[Agent],
         sizing: Sizing,
-        pretrained: nn.Module | None = None,
+        pretrained: Sequence[nn.Module] = (),
         familiarity: Support | None = None,
     ) -> None:
         super().__init__()
         self.observer, self.sizing, self.familiarity = observer, sizing, familiarity
-        self.pretrained: Any = pretrained
+        self.pretrained: Any = nn.ModuleList(pretrained)
         self.members: Any = nn.ModuleList(members)
-        self.market_extras = tuple(getattr(pretrained, "extras", ()))
+        self.market_extras = tuple(getattr(pretrained[-1], "extras", ())) if pretrained else ()
         self.member_extras = tuple(members[0].extras) if members else ()
         self.extras = (*self.market_extras, *self.member_extras)
         self.columns: dict[int | str, slice] = {}
@@ -37,10 +40,13 @@ class Ensemble(Policy):
     def encode(self, bars: Window) -> Tensor:
         observation = self.observer(bars)
         if self.market_extras:  # one pass gives both
-            state, extras = self.pretrained.explain(observation, bars)
+            state, extras = self.pretrained[-1].explain(observation, bars)
         else:
-            state = self.pretrained(observation) if self.pretrained else observation
-        pieces: dict[int | str, Tensor] = {k: member.encode(state) for k, member in enumerate(self.members)}
+            state = self.pretrained[-1](observation) if self.pretrained else observation
+        states = [*(each(observation) for each in self.pretrained[:-1]), state]
+        pieces: dict[int | str, Tensor] = {
+            k: member.encode(states[k % len(states)]) for k, member in enumerate(self.members)
+        }
         if self.familiarity:
             pieces["support"] = self.familiarity.encode(state, bars)
         if self.market_extras:

@@ -1,7 +1,7 @@
 """The shared loop: rounds of fresh data, updates and validation, with checkpoints that resume exactly."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic
 
@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from barsmith.core.errors import InputError, TrainingError
+from barsmith.learn.data import Data, Sampler, Samples
+from barsmith.learn.folds import Folds
 from barsmith.learn.population import Member, Population
 from barsmith.learn.progress import Progress
 from barsmith.learn.run import Run, section
@@ -21,55 +23,39 @@ CHECKPOINT_SECONDS = 15
 Scores = NDArray[np.float64]
 
 
-class Data:
-    """Where a stage's batches come from. Subclass it and define `sample`."""
-
-    def sample(self, generator: torch.Generator) -> Any:
-        """A batch, drawn on the device from tensors that are changed only in place."""
-        raise NotImplementedError
-
-    def refresh(self, population: Population[Any], step: int, rng: np.random.Generator) -> None:
-        """Called before each round, to renew those tensors in place."""
-
-    def state(self) -> dict[str, Tensor]:
-        """The tensors that `refresh` changes. A checkpoint saves them and copies them back."""
-        return {}
-
-
-class Rows(Data):
-    """Batches of the same random rows from each table, for supervised learning."""
-
-    def __init__(self, tables: Sequence[Tensor], count: int, batch_size: int) -> None:
-        self.tables, self.count, self.batch_size = tables, count, batch_size
-
-    def sample(self, generator: torch.Generator) -> tuple[Tensor, ...]:
-        rows = torch.randint(self.count, (self.batch_size,), generator=generator, device=generator.device)
-        return tuple(table.index_select(0, rows) for table in self.tables)
-
-
 @dataclass(frozen=True)
 class Stage(Generic[Member]):
     name: str
     member: Callable[[int], Member]
-    """Builds the member with this index. torch is seeded for it."""
+    """Builds the member with this index, counted fold by fold. torch is seeded for it."""
     data: Data
     steps: int
     score: Callable[[Population[Member]], Any] | None = None
-    """One figure per member on validation data; higher is better. Without it, the last weights stay."""
+    """A figure for each of `members`, on the held-out rows of all folds; higher is better. Without it, the
+    last weights stay."""
     members: int = 1
+    """In each fold."""
     round_steps: int = 250
     continues: str | None = None
     """For a trainer that works in cycles: the stage whose weights this one starts from and replaces."""
     stored: bool = True
     """Whether the version keeps this stage's weights, for `--init`."""
+    inherits: bool = True
+    """Whether it starts from the weights that the version of `--init` stored under its name."""
+    folds: Folds | None = None
+    """Each fold has `members` of its own, which draw only from its training rows. It needs `Samples`."""
+
+    @property
+    def size(self) -> int:
+        return self.members * (len(self.folds) if self.folds else 1)
 
 
 @dataclass(frozen=True)
 class Fitted(Generic[Member]):
     population: Population[Member]
-    """Each member at its best checkpoint."""
+    """Each member at its best checkpoint. Members with the same place in their folds stop at the same step."""
     scores: Scores
-    """Minus infinity for a member that has no trained checkpoint."""
+    """One for each place in a fold. Minus infinity if it has no trained checkpoint."""
     curve: list[dict[str, Any]]
 
 
@@ -87,8 +73,13 @@ class Loop(Generic[Member]):
         that the population holds the weights of such a stage, or of a version."""
         self.after = after
         self.stage, self.population, self.run, self.seed = stage, population, run, derive(seed, stage.name)
-        self.train_step = TrainStep(population, stage.data.sample, self.seed)
-        self.step, self.best, self.scores = 0, population.state(), np.full(len(population), -np.inf)
+        self.sampler = None
+        if stage.folds:
+            assert isinstance(stage.data, Samples)
+            self.sampler = Sampler(stage.data, stage.folds, stage.members, population.device)
+        stacked = bool(self.sampler and self.sampler.stacked)
+        self.train_step = TrainStep(population, self.sampler or stage.data.sample, self.seed, stacked)
+        self.step, self.best, self.scores = 0, population.state(), np.full(stage.members, -np.inf)
         self.curve: list[dict[str, Any]] = []
         periods = [each.update.every for each in self.train_step.optimizers]
         self.trained_from = 0 if trained else max(periods, default=0)
@@ -133,6 +124,8 @@ class Loop(Generic[Member]):
             self.population.train(False)
             self.stage.data.refresh(self.population, self.step, np.random.default_rng([self.seed, self.step]))
             self.population.train(True)
+        if self.sampler:
+            self.sampler.refresh()
         self.train_step.begin_round()
 
     def _check_finite(self) -> None:
@@ -156,11 +149,11 @@ class Loop(Generic[Member]):
         """Score the present weights, and keep those that are trained and their member's best so far."""
         self.population.train(False)
         score = self.stage.score
-        found = score(self.population) if score else [0.0] * len(self.population)
+        found = score(self.population) if score else [0.0] * self.stage.members
         scores = np.array(torch.as_tensor(found).tolist())
         self.population.train(True)
         better = np.logical_and(trained, scores >= self.scores)
-        rows = torch.as_tensor(np.flatnonzero(better), device=self.population.device)
+        rows = torch.as_tensor(np.flatnonzero(np.resize(better, self.stage.size)), device=self.population.device)
         for name, tensor in self.population.tensors.items():
             self.best[name][rows] = tensor[rows]
         self.scores = np.where(better, scores, self.scores)
@@ -191,7 +184,9 @@ class Loop(Generic[Member]):
         self.population.load(section(tensors, "now"))
         for optimizer in self.train_step.optimizers:
             optimizer.load(section(tensors, optimizer.name))
-        if self.step % self.stage.round_steps:  # a part that members share is not in the checkpoint
+        if self.step % self.stage.round_steps:  # the sampler and a shared part are not in the checkpoint
+            if self.sampler:
+                self.sampler.refresh()
             with torch.no_grad():
                 for member in self.population.members:
                     member.begin_round(self.step - self.step % self.stage.round_steps)

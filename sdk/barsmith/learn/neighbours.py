@@ -58,43 +58,45 @@ class NeighbourTargets(Transitions):
 
     `reward_share` of each reward becomes the mean reward of the nearest states and actions. With `actions`,
     `self.actions[batch.index]` is the mean action of the nearest states, weighted by their rewards.
+    Each fold has its own share of the pool, so that no neighbour comes from its held-out rows.
     """
 
     def __init__(
         self,
-        source: Any,
-        seed: int,
+        source: Transitions,
+        session: Any,
         *,
         count: int = 16,
         reward_share: float = 1.0,
         actions: bool = False,
         pool: int = POOL,
     ) -> None:
-        super().__init__(source.observations, min(pool, len(source)), source.batch_size)
+        self.folds = session.folds
+        each = min(pool, len(source)) // len(self.folds)
+        super().__init__(source.observations, each * len(self.folds), source.batch_size)
         self.source, self.count, self.reward_share = source, count, reward_share
+        self.owners = torch.arange(len(self)) // each
         self.actions = self.values.new_zeros(len(self) if actions else 0, ACTION_SIZE)
-        with seeded(seed, "embedding"):
-            embedding = RandomEmbedding(self.observations.shape[1], ACCOUNT_SIZE, ACTION_SIZE)
+        with seeded(session.recipe.seed, "embedding"):
+            embedding = RandomEmbedding(self.observations.shape[2], ACCOUNT_SIZE, ACTION_SIZE)
         self.embedding = embedding.to(self.values.device)
 
     def state(self) -> dict[str, Tensor]:
         return {"rows": self.rows, "values": self.values, "actions": self.actions}
 
     def refresh(self, population: Population[Any], step: int, rng: np.random.Generator) -> None:
-        source = self.source
+        source, device, each = self.source, self.values.device, len(self) // len(self.folds)
         source.refresh(population, step, rng)
-        generator = torch.Generator(self.values.device).manual_seed(int(rng.integers(2**62)))
-        draws = [source.sample(generator).index for _ in range(-(-len(self) // source.batch_size))]
-        drawn = torch.cat(draws)[: len(self)]
-        self.rows.copy_(source.rows[:, drawn])
-        self.values.copy_(source.values[drawn])
-        pool = self.batch(torch.arange(len(self), device=drawn.device))
-        self.column("reward").copy_(self.rewards(pool))
-        if len(self.actions):
-            states = self.embedding(pool.observation, pool.account)
-            near = nearest(states, states, self.count)[1]
-            weights = (pool.reward[near] / pool.reward.std().clamp(min=1e-9)).softmax(1)
-            self.actions.copy_((weights * pool.action[near]).sum(1))
+        for fold, weights in enumerate(source.weights(self.folds).double().numpy()):
+            drawn = torch.from_numpy(rng.choice(len(weights), each, p=weights / weights.sum())).to(device)
+            own, pool = slice(fold * each, (fold + 1) * each), source.batch(drawn, torch.full_like(drawn, fold))
+            self.rows[:, own], self.values[own] = source.rows[:, drawn], source.values[drawn]
+            self.column("reward")[own] = self.rewards(pool)
+            if len(self.actions):
+                states = self.embedding(pool.observation, pool.account)
+                near = nearest(states, states, self.count)[1]
+                shares = (pool.reward[near] / pool.reward.std().clamp(min=1e-9)).softmax(1)
+                self.actions[own] = (shares * pool.action[near]).sum(1)
 
     def rewards(self, pool: Batch) -> Tensor:
         """[pool, 1]: what the critics learn in place of `pool.reward`."""

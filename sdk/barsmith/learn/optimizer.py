@@ -15,7 +15,8 @@ PIECES = 24  # on a GPU; see `_split`
 
 
 class Optimizer:
-    def __init__(self, update: Update, population: Population[Any]) -> None:
+    def __init__(self, update: Update, population: Population[Any], stacked: bool = False) -> None:
+        self.stacked = stacked
         self.update, self.population, self.name = update, population, update.loss.__name__
         self.on_gpu = population.device.type == "cuda"
         self.leaves = [leaf for leaf in population.leaves(update.trains) if leaf.requires_grad]
@@ -36,9 +37,14 @@ class Optimizer:
         if callable(self.update.learning_rate):
             self._rate.fill_(self.update.learning_rate(step))
 
+    def losses_on(self, batch: Any) -> Tensor:
+        if self.stacked:
+            return self.population.map(self.name, each=[batch])
+        return self.population.map(self.name, batch)
+
     def differentiate(self, batch: Any) -> tuple[Tensor, ...]:
         """Each member's loss, then the gradients."""
-        loss = self.population.map(self.name, batch)
+        loss = self.losses_on(batch)
         # Asking for these gradients alone skips the work for every other network in the loss.
         gradients = torch.autograd.grad(loss, self.leaves, self._ones, materialize_grads=True)
         return loss, *(gradient.contiguous() for gradient in gradients)

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, vmap
+from torch.fx.node import map_aggregate
 
 from barsmith.core.errors import InputError, PluginError
 from barsmith.learn.learner import Learner, Regularizer
@@ -46,12 +47,12 @@ class Population(Generic[Member]):
         names = dict.fromkeys(self._names[id(p)] for module in modules for p in module.parameters())
         return [self._leaves[name] for name in names]
 
-    def map(self, method: str, *shared: Any, each: Sequence[Tensor] = ()) -> Tensor:
+    def map(self, method: str, *shared: Any, each: Sequence[Any] = ()) -> Tensor:
         """Call a method on every member, and stack the results. `each` has a row of arguments per member."""
         if len(self) == 1:
-            return torch.as_tensor(self.first(method, *shared, *(rows[0] for rows in each)))[None]
+            return torch.as_tensor(self.first(method, *shared, *_row(each, 0)))[None]
 
-        def call(tensors: dict[str, Tensor], *own: Tensor) -> Tensor:
+        def call(tensors: dict[str, Tensor], *own: Any) -> Tensor:
             return functional_call(self.first, tensors, (method, *shared, *own), tie_weights=False)
 
         if method not in self._looped:
@@ -67,7 +68,13 @@ class Population(Generic[Member]):
             return vmap(call, randomness="different")(self.tensors, *each)
         rows = zip(*(tensor.unbind() for tensor in self.tensors.values()), strict=True)
         members = (dict(zip(self.tensors, row, strict=True)) for row in rows)
-        return torch.stack([call(tensors, *(own[k] for own in each)) for k, tensors in enumerate(members)])
+        return torch.stack([call(tensors, *_row(each, k)) for k, tensors in enumerate(members)])
+
+    def call(self, member: Tensor, method: str, *arguments: Any) -> Tensor:
+        """Call a method of one frozen member. `member` is a tensor of one index, so a loss may use it."""
+        index = member % len(self)
+        own = {name: tensor.detach().index_select(0, index)[0] for name, tensor in self.tensors.items()}
+        return functional_call(self.first, own, (method, *arguments), tie_weights=False)
 
     def train(self, mode: bool) -> None:
         for member in self.members:
@@ -85,3 +92,7 @@ class Population(Generic[Member]):
                     f"{list(tensor.shape)} (members first), but it has {theirs}."
                 )
             tensor.detach().copy_(state[name])
+
+
+def _row(arguments: Sequence[Any], member: int) -> Any:
+    return map_aggregate(tuple(arguments), lambda rows: rows[member])  # type: ignore[index]

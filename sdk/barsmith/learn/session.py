@@ -1,9 +1,9 @@
 """What a trainer is given: the training data, the chosen parts and the shared loop."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy, deepcopy
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,15 @@ from torch import Tensor, nn
 from barsmith.core.errors import InputError, PluginError
 from barsmith.export.build import build_model
 from barsmith.learn.buffers import RolloutBuffer, Transitions, notes_on, offline_buffer, training_transitions
+from barsmith.learn.data import Data, Rows, Samples
+from barsmith.learn.diagnosis import why_flat
 from barsmith.learn.ensemble import Ensemble
+from barsmith.learn.folds import Folds
+from barsmith.learn.forecast import Forecasts, Targets, fit_forecasts, fit_linear, table_of
+from barsmith.learn.pretrained import ForecastFirst, Pretrained
+from barsmith.learn.results import Results
 from barsmith.learn.learner import Agent, Regularizer
-from barsmith.learn.loop import Data, Fitted, Loop, Scores, Stage
+from barsmith.learn.loop import Fitted, Loop, Scores, Stage
 from barsmith.learn.population import Member, Population
 from barsmith.learn.progress import Progress
 from barsmith.learn.recipe import Recipe
@@ -34,28 +40,10 @@ from barsmith.registry.versions import WEIGHTS_FILE, Registry, Version
 from barsmith.runtime.card import Period
 from barsmith.sim.dataset import Dataset
 from barsmith.sim.environment import VectorEnvironment
-from barsmith.sim.tables import ROWS_AT_ONCE
 
 STEPS_PER_BAR, FEWEST_STEPS, MOST_STEPS = 0.6, 2000, 30_000
-
-
-@dataclass
-class Results:
-    seen: list[Period] = field(default_factory=list)
-    """All bars that went into the policy."""
-    weights: dict[str, Mapping[str, Tensor]] = field(default_factory=dict)
-    """By stage or part, for `--init`."""
-    report: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """Figures for the manifest, by stage or part."""
-    notes: list[str] = field(default_factory=list)
-    untrained: set[str] = field(default_factory=set)
-    """The stages that ended before all their networks were updated. Their weights are never exported."""
-    steps: int = 0
-    """Of all stages together."""
-    exported: bool = False
-
-    def add_seen(self, periods: Iterable[Period]) -> None:
-        self.seen = list(dict.fromkeys([*self.seen, *periods]))
+STEPS_WITH_A_FORECAST = 1500  # its rewards have little noise, whatever the amount of data
+STATE_WIDTH = 16  # of a member's encoder, with a forecast
 
 
 class Session:
@@ -82,13 +70,15 @@ class Session:
             card = version.manifest.card
             card.check_timeframe(market.bars)
             self._results.add_seen(card.seen or ())
-            if card.has_seen(Period.of(self.data.part(validation=True).period)):
-                self.note(f"{version} has already seen these validation bars, so the scores are too high.")
+            if card.has_seen(Period.of(self.data.held_out_period)):
+                self.note(f"{version} has already seen these validation bars, so the scores may be too high.")
         self._results.add_seen(also_seen)
 
     @property
     def steps(self) -> int:
         """`--steps`, or a number that follows the amount of data."""
+        if getattr(self.config, "forecast", False):
+            return self.recipe.steps or STEPS_WITH_A_FORECAST
         by_data = min(max(self.training_rows * STEPS_PER_BAR, FEWEST_STEPS), MOST_STEPS)
         return self.recipe.steps or int(by_data // 250 * 250)
 
@@ -121,39 +111,95 @@ class Session:
     def returns(self) -> Tensor:
         return self.data.returns()
 
-    # The parts
+    @property
+    def folds(self) -> Folds:
+        return self.data.folds
 
     @cached_property
-    def pretrained(self) -> nn.Module | None:
-        """The chosen encoder, fitted and frozen, if it has a method `pretrain(session)`."""
-        choice = self.recipe.parts.get("encoder")
-        if choice is None or not hasattr(choice.part.load(), "pretrain"):
-            return None
-        with seeded(self.recipe.seed, "pretrained"):
-            fitted: nn.Module = choice.build(self.observer.layout).pretrain(self.reusing())
-        return fitted.to(self.device).eval().requires_grad_(False)
+    def targets(self) -> Targets:
+        """What a forecast learns from. With `--dataset`, it fits only the bars that were logged."""
+        holds, usable = self.data.holds, torch.full((self.folds.rows,), not self._dataset)
+        if self._dataset:
+            rows, used = training_transitions(self._dataset, self.data)
+            usable[rows[used]] = True
+        return Targets.of(holds.move, holds.decides, usable, self.folds)
+
+    # What members see
 
     @cached_property
+    def pretrained(self) -> list[Pretrained]:
+        """For each fold, the frozen module from an observation to a state. Empty if they are the same."""
+        if not self._forecasts:
+            return [Pretrained(encoder, None) for encoder in self._encoders]
+        encoders = self._encoders or [None] * len(self.folds)
+        pairs = zip(encoders, self._forecasts.modules, strict=True)
+        return [Pretrained(*pair, self._forecasts.usual) for pair in pairs]
+
+    @cached_property
+    def fold_states(self) -> Tensor:
+        """[folds, rows, width], or [1, rows, width] if all folds see the observation."""
+        if not self._forecasts:
+            return self._encoded
+        forecasts = (self._forecasts.table / self._forecasts.usual).to(self.device)
+        return torch.cat([self._encoded.expand(len(forecasts), -1, -1), forecasts[..., None]], dim=2)
+
+    @property
     def states(self) -> Tensor:
-        """What members see of each row: the observation, or a pretrained encoder's output."""
-        if self.pretrained is None:
-            return self.observations
-        with torch.no_grad():
-            return torch.cat([self.pretrained(rows) for rows in self.observations.split(ROWS_AT_ONCE)])
+        """What the members of the last fold see of each row."""
+        return self.fold_states[-1]
+
+    @property
+    def reward_unit(self) -> float:
+        """Divide rewards by it, and the same settings fit every market."""
+        return self._forecasts.reward_unit if self._forecasts else self.data.reward_unit
 
     def encoder(self) -> tuple[nn.Module, int]:
         """A new encoder for one member, and the width of its output."""
-        if self.pretrained is None:
-            encoder = self.recipe.parts["encoder"].build(self.observer.layout)
-        else:
-            flat = Layout(0, (), ("state",) * self.states.shape[1])
-            encoder = MlpEncoder(MlpConfig(), getattr(self.pretrained, "layout", flat))
+        if not self._forecasts:
+            return self._new_encoder()
+        layout = replace(self._layout, per_window=(*self._layout.per_window, "forecast"))
+        return ForecastFirst(MlpEncoder(MlpConfig(hidden=(STATE_WIDTH - 1,)), layout)), STATE_WIDTH
+
+    def _new_encoder(self) -> tuple[nn.Module, int]:
+        choice = self.recipe.parts["encoder"]
+        encoder = MlpEncoder(MlpConfig(), self._layout) if self._encoders else choice.build(self._layout)
         with torch.no_grad():
-            encoded = encoder.eval()(self.states[:2].cpu())
+            encoded = encoder.eval()(self._encoded[0, :2].cpu())
         if not isinstance(encoded, Tensor) or encoded.dim() != 2:
-            name = self.recipe.parts["encoder"].part.name
-            raise PluginError(f"The encoder '{name}' must return one tensor of shape [batch, width].")
+            raise PluginError(f"The encoder '{choice.part.name}' must return one tensor of shape [batch, width].")
         return encoder.train(), encoded.shape[1]
+
+    @cached_property
+    def _encoders(self) -> list[nn.Module]:
+        """For each fold: the chosen encoder, fitted and frozen, if it has a method `pretrain(session)`."""
+        choice = self.recipe.parts.get("encoder")
+        if choice is None or not hasattr(choice.part.load(), "pretrain"):
+            return []
+        with seeded(self.recipe.seed, "pretrained"):
+            fitted = choice.build(self.observer.layout).pretrain(self.reusing())
+        each = fitted if getattr(choice.part.load(), "per_fold", False) else [fitted]
+        return [encoder.to(self.device).eval().requires_grad_(False) for encoder in each]
+
+    @cached_property
+    def _encoded(self) -> Tensor:
+        return table_of(self._encoders, self.observations[None]) if self._encoders else self.observations[None]
+
+    @property
+    def _layout(self) -> Layout:
+        if not self._encoders:
+            return self.observer.layout
+        flat = Layout(0, (), ("state",) * self._encoded.shape[2])
+        return getattr(self._encoders[0], "layout", flat)
+
+    @cached_property
+    def _forecasts(self) -> Forecasts | None:
+        if not getattr(self.config, "forecast", False):
+            return None
+        self.targets  # noqa: B018 (a dataset is checked before anything is fitted)
+        restoring = self._run.read_only and not self._run.folder
+        return fit_forecasts(self, self._encoded, self._layout, self._new_encoder, restoring)
+
+    # The parts
 
     @cached_property
     def regularizer(self) -> Regularizer | None:
@@ -164,14 +210,17 @@ class Session:
     @cached_property
     def experience(self) -> Transitions:
         """Transitions from the simulator, or only those of `--dataset`."""
-        reward = self.recipe.parts["reward"].build()
-        if not self.recipe.dataset:
-            return RolloutBuffer(self.states, self.data.environment(), reward, self.config)
-        dataset = Dataset.read(self.recipe.dataset)
-        self._check_dataset(dataset)  # before `states`, which may first fit an encoder
-        return offline_buffer(self.states, dataset, self.data, reward)
+        reward, dataset = self.recipe.parts["reward"].build(), self._dataset
+        luck = self._forecasts.luck.to(self.device) if self._forecasts else None
+        if dataset:
+            return offline_buffer(self.fold_states, dataset, self.data, reward, luck)
+        return RolloutBuffer(self.fold_states, self.data, reward, self.config, luck)
 
-    def _check_dataset(self, dataset: Dataset) -> None:
+    @cached_property
+    def _dataset(self) -> Dataset | None:
+        if not self.recipe.dataset:
+            return None
+        dataset = Dataset.read(self.recipe.dataset)
         used = len(training_transitions(dataset, self.data)[1])
         if (before := self._run.load("dataset")) and before[1]["sha256"] != dataset.digest:
             raise InputError(
@@ -183,6 +232,7 @@ class Session:
         self._results.add_seen(dataset.header.seen)
         for message in notes_on(dataset, self.data, used):
             self.note(message)
+        return dataset
 
     # Training
 
@@ -190,8 +240,8 @@ class Session:
         """Train a population in the shared loop, with progress, checkpoints and resume."""
         self._check_encoder()
         results, key = self._results, stage.continues or stage.name
-        population = Population(self._members(stage.name, stage.member, stage.members), self.device)
-        if stored := results.weights.get(key) or (self.parent and self.parent.weights(key)):
+        population = Population(self._members(stage.name, stage.member, stage.size), self.device)
+        if stored := results.weights.get(key) or (stage.inherits and self.parent and self.parent.weights(key)):
             population.load(stored, str(self.recipe.init))
         trained = bool(stored) and key not in results.untrained
         loop = Loop(stage, population, self._run, self.recipe.seed, results.steps, trained)
@@ -213,39 +263,64 @@ class Session:
         name: str = "policy",
         steps: int | None = None,
     ) -> Ensemble:
-        """Train a population of agents, and combine those that do well on the validation bars."""
-        config = self.config
+        """Train agents in every fold, and combine those that do well on the held-out bars."""
         self.export(self.ensemble(self._members(name, agent, 1)))  # so that a failure comes before training
         stage = self.stage_of_agents(name, agent, data or self.experience, steps or self.steps)
-        fitted, untrained = self.fit(stage), self._results.untrained
-        chosen = [] if untrained else select_members(fitted.scores, config.min_evidence)
-        self.record(name, chosen=chosen)
-        best = (
-            f"The best has validation score {fitted.scores.max():.1f} "
-            f"(a t-statistic; {config.min_evidence:g} is needed)."
-        )
-        if chosen:
-            self.note(f"Kept {len(chosen)} of {config.members} members. {best}")
-        elif not untrained:
-            self.note(f"No member did well on the validation bars, so this version stays flat. {best}")
-        return self.ensemble([fitted.population.members[index] for index in chosen])
+        fitted = self.fit(stage)
+        return self.ensemble(self.select(name, fitted.population.members, fitted.scores), stage.folds)
 
     def stage_of_agents(
         self, name: str, agent: Callable[[int], Agent], data: Data, steps: int
     ) -> Stage[Agent]:
-        return Stage(name, agent, data, steps, self.evidence, self.config.members, self.config.round_steps)
+        config, folds = self.config, self.folds
+        if not isinstance(data, Samples) and len(folds) > 1 and "experience" in vars(self):
+            raise PluginError(
+                f"{type(data).__name__} must subclass barsmith.learn.Samples, so that no member trains on its "
+                "held-out bars. Or pass --set validation_folds=1."
+            )
+        if not isinstance(data, Samples) or (isinstance(data, Rows) and self.pretrained):
+            folds = folds.only_last()  # such data is made from `states` and `training_rows`
+        score = partial(self.evidence, folds=folds) if config.validation else None
+        stage = Stage(name, agent, data, steps, score, config.members, config.round_steps)
+        return replace(stage, folds=folds) if isinstance(data, Samples) else stage
 
-    def evidence(self, population: Population[Any]) -> Scores:
-        """Each agent's validation score."""
-        return evidence(population, self.states, self._validation_env)
+    def evidence(self, population: Population[Any], folds: Folds | None = None) -> Scores:
+        """The validation score of each place in a fold."""
+        folds = folds or self.folds
+        return evidence(population, self.fold_states[-len(folds) :], self._validation_env, folds)
 
     @cached_property
     def _validation_env(self) -> VectorEnvironment:
-        return self.data.environment(validation=True)
+        return self.data.environment(validation=True, folds=self.folds)
 
-    def ensemble(self, members: Sequence[Agent]) -> Ensemble:
+    def select(self, name: str, members: Sequence[Agent], scores: Scores, most: int | None = None) -> list[Agent]:
+        """The members of all folds whose places scored best, `most` places at most. It tells the user what it found."""
+        least = self.config.min_evidence if self.config.validation else -np.inf
+        chosen = [] if self._results.untrained else select_members(scores, least)[:most]
+        kept = [member for place in chosen for member in members[place :: len(scores)]]
+        self.record(name, chosen=chosen)
+        best = f"The best validation score is {scores.max():.1f} (a t-statistic; {least:g} is needed)."
+        if chosen and not self.config.validation:
+            self.note("Nothing was validated: this version holds the last weights, and trades whatever they say.")
+        elif chosen:
+            self.note(f"Kept {len(kept)} of {len(members)} members. {best}")
+        elif not self._results.untrained:
+            self.note(f"No member did well on the validation bars, so this version stays flat. {best}")
+            self.note(why_flat(self._signal(), self.data))
+        return kept
+
+    def _signal(self) -> float:
+        """The evidence of a forecast before costs. A trainer that has none is given the lasso's."""
+        if "evidence" not in self._results.report.get("forecast", {}):
+            found = fit_linear(self.observations[None], self.targets, self.observer.layout.ages)[1]
+            self.record("forecast", evidence=found)
+        return float(self._results.report["forecast"]["evidence"])
+
+    def ensemble(self, members: Sequence[Agent], folds: Folds | None = None) -> Ensemble:
+        """The members belong to each of `folds` in turn; by default, all belong to the last fold."""
         support = self.regularizer.support() if self.regularizer else None
-        return Ensemble(self.observer, members, self.data.sizing, self.pretrained, support)
+        pretrained = self.pretrained[-len(folds) if folds and members else -1 :]
+        return Ensemble(self.observer, members, self.data.sizing, pretrained, support)
 
     def export(self, policy: Policy) -> Model:
         """The checked ONNX file. Try it on an untrained policy, to learn early that it cannot be made."""
@@ -264,7 +339,7 @@ class Session:
         choice = self.recipe.parts.get("encoder")
         if choice and not self._results.exported and not hasattr(choice.part.load(), "pretrain"):
             with seeded(self.recipe.seed, "check"):
-                self.export(Observing(self.observer, self.encoder()[0]))
+                self.export(Observing(self.observer, self._new_encoder()[0]))
 
     def _members(self, stage: str, build: Callable[[int], Member], count: int) -> list[Member]:
         members = []

@@ -1,9 +1,10 @@
 """The penalty that keeps a member from memorising noise."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
-from barsmith.learn.session import Session
 from barsmith.policy.encoders import penalty_of
 
 UNIT = 0.025
@@ -15,9 +16,11 @@ class Sparsity(nn.Module):
 
     strength: Tensor
 
-    def __init__(self, session: Session, index: int) -> None:
+    def __init__(self, session: Any, index: int, members: int | None = None) -> None:
+        """`members` counts those of one fold, if it is not the setting of that name."""
         super().__init__()
         config = session.config
+        index %= members or config.members
         # The error in an input's estimated effect falls with the square root of the number of bars.
         self.full = UNIT * config.sparsity[index % len(config.sparsity)] / session.training_rows**0.5
         self.ramp, self.decay, self.used = config.sparsity_ramp, config.sparsity_decay, any(config.sparsity)

@@ -23,10 +23,11 @@ class TrainStep:
     """A step's randomness depends only on the seed and its number, so a resumed run repeats it exactly."""
 
     def __init__(
-        self, population: Population[Any], sample: Callable[[torch.Generator], Any], seed: int
+        self, population: Population[Any], sample: Callable[[torch.Generator], Any], seed: int, stacked: bool = False
     ) -> None:
+        """A `stacked` batch has a row for each member. Otherwise all members share it."""
         self.population, self.sample, device = population, sample, population.device
-        self.optimizers = [Optimizer(update, population) for update in population.first.updates()]
+        self.optimizers = [Optimizer(update, population, stacked) for update in population.first.updates()]
         self._sampling = torch.Generator(device)
         self._generators = {derive(seed, "batches"): self._sampling}
         for path, noise in population.first.named_modules():
@@ -48,7 +49,7 @@ class TrainStep:
         }
         with self._rolled_back():
             for optimizer in self.optimizers:  # finds out, before the first step, if members can run stacked
-                population.map(optimizer.name, sample(self._sampling))
+                optimizer.losses_on(sample(self._sampling))
 
     def begin_round(self) -> None:
         """A member may now have changed something that a recording holds as a constant."""

@@ -6,10 +6,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from barsmith.account.records import tape
 from barsmith.core.errors import InputError
+from barsmith.learn.folds import Folds
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.run import section
 from barsmith.learn.torch_setup import seeded
@@ -37,6 +40,18 @@ class Parent(NamedTuple):
     def weights(self, group: str) -> dict[str, Tensor]:
         """Those of one stage or part. Empty if the version has none."""
         return section(self.tensors, group)
+
+
+class Holds(NamedTuple):
+    """What follows a decision at each row, until the next one. Each is [rows], on the CPU."""
+
+    decides: Tensor
+    """False in the rollover, where a strategy holds what it has."""
+    bars: Tensor
+    move: Tensor
+    """In ATRs a bar."""
+    cost: Tensor
+    """Half the spread, in ATRs."""
 
 
 @dataclass(frozen=True)
@@ -70,18 +85,31 @@ class TrainingData:
         """How many rows come before the validation rows."""
         return len(self.market) - round(len(self.market) * float(self.config.validation))
 
+    @cached_property
+    def folds(self) -> Folds:
+        """An encoder that is fitted once has seen all blocks but the last, so it leaves one fold."""
+        choice = self.recipe.parts.get("encoder")
+        encoder = choice.part.load() if choice else None
+        fitted_once = hasattr(encoder, "pretrain") and not getattr(encoder, "per_fold", False)
+        count = 1 if fitted_once or not self.config.validation else self.config.validation_folds
+        return Folds.of(len(self.market), self.training_rows, count, self.window)
+
+    @property
+    def held_out_period(self) -> tuple[int, int]:
+        first = self.market.first + min(self.folds.blocks[0].start, len(self.market) - 1)
+        return self.market.between(first, len(self.market.bars)).period
+
     def part(self, validation: bool = False) -> Market:
         """The market of the training rows, or of the validation rows."""
         market, split = self.market, self.market.first + self.training_rows
         return market.between(split, len(market.bars)) if validation else market.between(market.first, split)
 
-    def environment(self, validation: bool = False) -> VectorEnvironment:
-        """A new environment on the training rows, or on the validation rows."""
-        scales = self.scales[: self.training_rows]
+    def environment(self, validation: bool = False, *, folds: Folds | None = None) -> VectorEnvironment:
+        """A new environment on the training rows, or on the validation rows: those of any of `folds`."""
+        scales, market = self.scales[: self.training_rows], self.part(validation)
         terms = with_ample_deposit(self.market, self.sizing, scales, near_own=validation).terms
-        return VectorEnvironment(
-            replace(self.part(validation), terms=terms), self.sizing, self.scales, self.market.first
-        )
+        market = replace(self.market if folds and len(folds) > 1 else market, terms=terms)
+        return VectorEnvironment(market, self.sizing, self.scales, self.market.first)
 
     @property
     def observer(self) -> Observer:
@@ -129,11 +157,25 @@ class TrainingData:
     @cached_property
     def reward_unit(self) -> float:
         """The deviation of one bar's reward at full exposure. Dividing by it makes every market alike."""
-        rows = slice(self.training_rows)
+        return max(float((self.returns().cpu() * self.reward_per_atr)[: self.training_rows].std()), 1e-6)
+
+    @cached_property
+    def reward_per_atr(self) -> Tensor:
+        """[rows], on the CPU: what full exposure gains from a move of one ATR."""
         point, tick_value, *_ = self.market.limits()
-        lots, at_risk = full_position(self.market, self.sizing, self.scales[rows])
-        points = self.returns()[rows, None].cpu() * self.scales[rows, only(ATR)] / point
-        return max(float((points * tick_value * lots / at_risk).std()), 1e-6)
+        lots, at_risk = full_position(self.market, self.sizing, self.scales)
+        return (self.scales[:, only(ATR)] / point * tick_value * lots / at_risk).flatten().float()
+
+    @cached_property
+    def holds(self) -> Holds:
+        bars = tape(self.market)[self.market.first :]
+        decisions = np.flatnonzero(bars["hold"] == 0)
+        rows = np.arange(len(bars))
+        later = np.append(decisions, len(bars))[decisions.searchsorted(rows, side="right")]
+        atr = self.scales[:, ATR].clamp(min=self.market.symbol.point).numpy()
+        moves = (np.append(bars["open"], bars["close"][-1])[later] - bars["open"]) / atr / (later - rows)
+        columns = later - rows, moves, bars["spread"] / 2 / atr
+        return Holds(torch.from_numpy(bars["hold"] == 0), *(torch.from_numpy(each).float() for each in columns))
 
 
 def trainable(market: Market, config: Any) -> Market:

@@ -1,4 +1,4 @@
-"""How members do on the validation bars, and which of them go into the artifact."""
+"""How members do on their held-out bars, and which of them go into the artifact."""
 
 from functools import partial
 from typing import Any
@@ -9,43 +9,45 @@ from torch import Tensor
 from barsmith.account.records import tape
 from barsmith.core.arrays import Array
 from barsmith.learn.buffers import decide
+from barsmith.learn.folds import Folds
 from barsmith.learn.loop import Scores
 from barsmith.learn.population import Population
 from barsmith.sim.environment import VectorEnvironment, full_position
 from barsmith.sim.rollouts import rollout
 
-STRETCH = 48  # bars; stretches are traded in parallel, which is far faster than one long episode
+STRETCHES, SHORTEST_STRETCH, LONGEST_STRETCH = 32, 48, 256  # of a block, traded in parallel; bars
 NEAR_THE_BEST = 1.0  # standard errors
 
 
-def evidence(population: Population[Any], observations: Tensor, env: VectorEnvironment) -> Scores:
-    """Each member's profit after costs, minus what a constant position explains, as a t-statistic.
+def evidence(population: Population[Any], states: Tensor, env: VectorEnvironment, folds: Folds) -> Scores:
+    """For each place in a fold: the profit of its members, each on its held-out block, as one t-statistic.
 
-    A constant position that lost is not subtracted, so a member without a profit never scores above zero.
+    It is after costs, and minus what a constant position explains. A constant position that lost is not
+    subtracted, so members without a profit never score above zero.
     """
-    starts = np.arange(env.first_row, env.stop_row, STRETCH)
-    env.reset(np.tile(starts, len(population)))
-    steps = rollout(env, partial(decide, population, observations), STRETCH, every_bar=True)
-    gains = [step.outcome._replace(risk=1.0).gain.reshape(len(population), -1) for step in steps]
-    per_bar, constant = np.concatenate(gains, axis=1), _constant_gains(env)
-    bars = (np.arange(STRETCH)[:, None] + starts - env.first_row).ravel()
-    timing = per_bar.sum(axis=1) - _from_drift(per_bar, constant.take(bars, axis=0, mode="clip"))
+    members, longest = len(population) // len(folds), max(map(len, folds.blocks))
+    length = min(max(longest // STRETCHES, SHORTEST_STRETCH), LONGEST_STRETCH)
+    first, stop = np.array([[block.start, block.stop] for block in folds.blocks]).T[..., None]
+    starts = first + np.arange(0, longest, length)
+    env.reset(np.minimum(starts, stop - 1).repeat(members, axis=0).ravel())
+    steps = rollout(env, partial(decide, population, states), length, every_bar=True)
+    gains = np.stack([step.outcome._replace(risk=1.0).gain.reshape(len(folds), members, -1) for step in steps])
+    rows = np.arange(length)[:, None, None] + starts
+    inside = rows < stop
+    per_bar, constant = gains.transpose(2, 0, 1, 3)[:, inside], _constant_gains(env)[rows[inside] - env.first_row]
+    timing = per_bar.sum(axis=1) - _from_drift(per_bar, constant)
     # The standard error is that of the whole profit. Otherwise a nearly constant position could pass.
     return np.asarray(timing / np.sqrt(per_bar.shape[1] * per_bar.var(axis=1)).clip(1e-30))
 
 
 def _constant_gains(env: VectorEnvironment) -> Array:
-    """[bars + 1, 2]: the gains of a constant buy and a constant sell, from each open to the next, with swap.
-
-    Their size is arbitrary. The last row is zero, for episodes that have finished.
-    """
+    """[bars, 2]: the gains of a constant buy and a constant sell of any size, from each open to the next."""
     market = env.simulator.market
-    bars, gains = tape(market)[market.first :], np.zeros((len(market) + 1, 2))
-    gains[:-1] = np.diff(bars["open"], append=bars["close"][-1])[:, None] * [1, -1]
-    gains[:-2] += bars["swap"][1:]
-    lots, _ = full_position(market, env.sizing, env.scales[env.first_row : env.stop_row])
-    gains[:-1] *= lots.numpy()
-    return gains
+    bars = tape(market)[market.first :]
+    gains = np.diff(bars["open"], append=bars["close"][-1])[:, None] * [1, -1]
+    gains[:-1] += bars["swap"][1:]
+    gains *= full_position(market, env.sizing, env.scales[env.first_row : env.stop_row])[0].numpy()
+    return np.asarray(gains)
 
 
 def _from_drift(gains: Array, constant: Array) -> Array:

@@ -48,7 +48,7 @@ class SparseMlp(nn.Module):
 
 class MlpEncoder(SparseMlp):
     def __init__(self, config: MlpConfig, layout: Layout) -> None:
-        super().__init__(_ages(layout.history, len(layout.per_bar), len(layout.per_window)), config.hidden)
+        super().__init__(layout.ages, config.hidden)
 
 
 class ConvEncoder(nn.Module):
@@ -64,9 +64,8 @@ class ConvEncoder(nn.Module):
             nn.Linear(config.filters, config.filters),
             nn.LeakyReLU(),
         )
-        self.layers = SparseMlp(
-            _ages(layout.history - 1, config.filters, len(layout.per_window)), config.hidden
-        )
+        maps = Layout(layout.history - 1, ("filter",) * config.filters, layout.per_window)
+        self.layers = SparseMlp(maps.ages, config.hidden)
 
     def forward(self, observation: Tensor) -> Tensor:
         series = self.layout.series(observation)
@@ -75,7 +74,3 @@ class ConvEncoder(nn.Module):
 
     def penalty(self) -> Tensor | float:
         return penalty_of(self.convolutions) / 2 + self.layers.penalty()
-
-
-def _ages(bars: int, per_bar: int, others: int) -> Tensor:
-    return torch.cat([torch.arange(bars - 1.0, -1, -1).repeat_interleave(per_bar), torch.zeros(others)])

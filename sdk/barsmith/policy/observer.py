@@ -31,6 +31,12 @@ class Layout:
     def names(self) -> tuple[str, ...]:
         return self.per_bar * self.history + self.per_window
 
+    @property
+    def ages(self) -> Tensor:
+        """[width]: how many bars before the last one each value is."""
+        per_bar = torch.arange(self.history - 1.0, -1, -1) if self.per_bar else torch.zeros(0)
+        return torch.cat([per_bar.repeat_interleave(len(self.per_bar)), torch.zeros(len(self.per_window))])
+
     def series(self, observation: Tensor) -> Tensor:
         """[batch, history, per_bar]"""
         return observation[:, : self.history * len(self.per_bar)].reshape(-1, self.history, len(self.per_bar))

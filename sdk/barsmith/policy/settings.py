@@ -20,6 +20,7 @@ def _listed(value: Any) -> Any:
 
 Listed = BeforeValidator(_listed)
 Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=8192)], ...], Listed]
+Spans = Annotated[tuple[Annotated[int, Field(ge=1, le=4096)], ...], Listed, Field(min_length=1)]
 Names = Annotated[tuple[str, ...], Listed]
 
 
@@ -32,6 +33,26 @@ class MacdConfig(Config):
     fast: int = Field(default=12, ge=2, le=200)
     slow: int = Field(default=26, ge=2, le=200)
     signal: int = Field(default=9, ge=1, le=200)
+
+
+class MomentumConfig(Config):
+    bars: Spans = (2, 4, 8, 16, 32, 64, 128, 250)
+    """The spans of the moves."""
+
+
+class TrendConfig(Config):
+    bars: Spans = (6, 18, 54, 162)
+    """The periods of the averages."""
+
+
+class ChannelConfig(Config):
+    bars: Spans = (1, 6, 24, 120)
+    """The spans of the channels."""
+
+
+class ActivityConfig(Config):
+    bars: Spans = (1, 12)
+    """The spans of the means."""
 
 
 class MlpConfig(Config):

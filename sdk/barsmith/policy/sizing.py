@@ -60,6 +60,13 @@ class Sizing(nn.Module):
         net = buy - sell
         return net / self._halved_leverage(torch.where(net > 0, buy_stop, sell_stop))
 
+    def exposure_after(self, action: Tensor, account: Tensor) -> Tensor:
+        """[..., 1]: the signed exposure once the action is traded. A change within the band is not traded."""
+        wanted, held = self.exposures(action), account[..., columns.EXPOSURES]
+        kept = ((wanted - held).abs() < self.config.band) & (held > 0) & (wanted > 0)
+        buy, sell = held.where(kept, wanted).split(1, dim=-1)
+        return buy - sell
+
     def _halved_leverage(self, stop: Tensor) -> Tensor | float:
         """Twice the ratio of a stop's distance to the nearest one: a wider stop allows fewer lots."""
         if not self.by_risk:

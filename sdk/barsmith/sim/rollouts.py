@@ -59,13 +59,15 @@ class Batch(NamedTuple):
     account: Tensor
     action: Tensor
     reward: Tensor
-    """[batch, 1]: per bar held."""
+    """[batch, 1]: per bar held. With a forecast, it is what that expects over all the bars held."""
     next_observation: Tensor
     next_account: Tensor
     alive: Tensor
     """[batch, 1]: 0 where the account was ruined. The last bar truncates an episode, so it is 1 there."""
     index: Tensor  # type: ignore[assignment]
     """The place of each transition in its buffer."""
+    fold: Tensor
+    """The fold for which each was drawn."""
 
 
 def build_transitions(step: Step, reward: Reward) -> tuple[Tensor, Tensor]:
