@@ -5,10 +5,10 @@ from typing import Any
 
 import barsmith
 from barsmith import InputError
-from barsmith.learn import Recipe, flattened
+from barsmith.learn import Recipe, flattened, upgraded
 from barsmith_cic.profiles import STAGE
 
-MUST_MATCH = ("features", "feature", "history", "window", "encoder", "sizing", "skills")
+MUST_MATCH = ("features", "feature", "history", "window", "encoder", "forecast", "sizing", "skills")
 """The settings on which a skill's meaning depends."""
 FREE_TO_CHANGE = ("sizing.risk",)
 
@@ -44,4 +44,4 @@ def _check_fit(version: "barsmith.Version", recipe: Mapping[str, Any]) -> None:
 
 def _settings_to_match(recipe: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     yield "--encoder", recipe["encoder"]
-    yield from flattened({name: recipe["settings"][name] for name in MUST_MATCH})
+    yield from flattened({name: upgraded(recipe)["settings"][name] for name in MUST_MATCH})

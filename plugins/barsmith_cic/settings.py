@@ -1,11 +1,12 @@
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from barsmith import Config
+from barsmith.learn import upgraded
 from barsmith.policy import Listed, Widths
 from barsmith_cic.reuse import with_skills
-from barsmith_td3.settings import TD3Config
+from barsmith_td3.settings import TD3_ARTICLE, TD3Config
 
 Skill = Annotated[tuple[Annotated[float, Field(ge=-1, le=1)], ...], Listed]
 
@@ -53,6 +54,21 @@ class SkillsConfig(Config):
 class CICConfig(TD3Config):
     """TD3's settings are those of stage 2, in which the scheduler is the actor."""
 
+    presets: ClassVar = {
+        "article": TD3_ARTICLE
+        | {
+            "parts": {"encoder": "conv"},
+            "encoder.hidden": (256, 128, 64),
+            "hidden": (256, 256),
+            "skills": {"size": 64, "hidden": (256, 256), "embedding": "random", "nearest": 7},
+            "skills.least_exposure": 0,
+            "skills.learning_rate": 3e-4,
+            "skills.actor_learning_rate": 3e-4,
+            "neighbour_reward": 1,
+            "exploration": 0.06,
+        }
+    }
+
     skills: SkillsConfig = Field(default_factory=SkillsConfig)
     skills_from: str | None = None
     """A version of cic whose skills are used as they are, in place of stage 1."""
@@ -72,8 +88,9 @@ class CICConfig(TD3Config):
         if not isinstance(source, str) or not source or not isinstance(own, dict):
             return values
         version = with_skills(source)
-        theirs = version.manifest.provenance.recipe["settings"]["skills"]
-        return values | {"skills_from": str(version), "skills": theirs | own}
+        theirs = upgraded(version.manifest.provenance.recipe)["settings"]
+        inputs = {key: theirs[key] for key in ("features", "forecast")}
+        return inputs | values | {"skills_from": str(version), "skills": theirs["skills"] | own}
 
     @model_validator(mode="after")
     def _whole_skill(self) -> Self:

@@ -79,7 +79,12 @@ class Episodes(Samples):
     """Experience, with a mark on each transition of an episode that made money. Critics see all of it."""
 
     def __init__(self, source: Transitions, folds: Folds) -> None:
-        self.source, self.folds, self.numbers, self.batch_size = source, folds, source.episodes, source.batch_size
+        self.source, self.folds, self.numbers, self.batch_size = (
+            source,
+            folds,
+            source.episodes,
+            source.batch_size,
+        )
         self.profitable = source.values.new_zeros(len(folds), len(source))
 
     def __len__(self) -> int:

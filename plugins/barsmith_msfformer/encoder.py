@@ -72,7 +72,9 @@ class ForecastEncoder(nn.Module):
                 encoder.load_state_dict(weights)
                 encoder.to(session.device).eval()
         else:
-            fitted = zip(self._fit(session, examples, validation), examples.weights(session.folds), strict=True)
+            fitted = zip(
+                self._fit(session, examples, validation), examples.weights(session.folds), strict=True
+            )
             for encoder, (forecaster, own) in zip(encoders, fitted, strict=True):
                 encoder._adopt(forecaster, session, _some_of(examples, own))
         if validation:

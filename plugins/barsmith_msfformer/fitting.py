@@ -110,7 +110,9 @@ def forecasting(
     """The stage. It keeps the averaged weights with the least squared error on each fold's `validation`."""
 
     def score(population: Population[Forecasting]) -> Tensor:
-        errors = [own.errors(member.forecast) for member, own in zip(population.members, validation, strict=True)]
+        errors = [
+            own.errors(member.forecast) for member, own in zip(population.members, validation, strict=True)
+        ]
         return -torch.cat(errors).square().mean()[None]
 
     def member(_: int) -> Forecasting:

@@ -3,10 +3,11 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, field_validator, model_validator
 
+import barsmith
 from barsmith import Config
 from barsmith.learn import DEFAULT_FEATURES
 from barsmith.policy import Listed
-from barsmith_td3.settings import TD3Config
+from barsmith_td3.settings import TD3_ARTICLE, TD3Config
 
 Children = Annotated[tuple[Annotated[int, Field(ge=2, le=32)], ...], Listed, Field(max_length=8)]
 
@@ -50,12 +51,17 @@ class ForecasterConfig(NetworkConfig):
 
 
 class EncoderConfig(ForecasterConfig):
-    trainer_defaults: ClassVar[dict[str, Any]] = {"history": 120, "features": ("candle", "volume", *DEFAULT_FEATURES[1:])}
-
     recent: int = Field(default=20, ge=0, le=1024)
     """The last bars whose features the policy also reads directly, beside the hidden state."""
     reuse: str | None = None
     """A version, such as eur@3, whose fitted encoder is taken instead of fitting one."""
+
+    @property
+    def trainer_defaults(self) -> dict[str, Any]:
+        """A reused encoder brings its features."""
+        stored = barsmith.Registry().resolve(self.reuse).manifest.provenance.recipe if self.reuse else {}
+        features = ("candle", "volume", *DEFAULT_FEATURES[1:])
+        return {"history": 120, "features": stored.get("settings", {}).get("features", features)}
 
     @field_validator("reuse")
     @classmethod
@@ -63,13 +69,21 @@ class EncoderConfig(ForecasterConfig):
         """An alias may move before a run is resumed, so the recipe holds the number."""
         if not reference or re.search(r"@\d+$", reference):
             return reference or None
-        from barsmith import Registry  # deferred, so that --help starts quickly
-
-        return str(Registry().resolve(reference))
+        return str(barsmith.Registry().resolve(reference))
 
 
 class MSFformerConfig(TD3Config):
     default_parts: ClassVar[dict[str, str | None]] = TD3Config.default_parts | {"encoder": "msfformer"}
+    presets: ClassVar = {
+        "article": TD3_ARTICLE
+        | {
+            "encoder": {"children": (6, 5, 4), "layers": 3, "heads": 8, "frequency_weight": 0.7, "recent": 0},
+            "hidden": (1024, 1024),
+            "tokens": 8,
+            "gamma": 0,
+            "cloning": 1,
+        }
+    }
 
     tokens: int = Field(default=4, ge=1, le=32)
     """Pieces of the market state that the actor and the critics attend to, with as many heads."""

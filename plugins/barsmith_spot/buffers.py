@@ -36,7 +36,9 @@ def latent_entropy(density: Density, batch: Batch) -> Tensor:
 
 
 class BonusPool(NeighbourTargets):
-    def __init__(self, source: Transitions, config: SpotConfig, session: Session, penalty: DensityPenalty) -> None:
+    def __init__(
+        self, source: Transitions, config: SpotConfig, session: Session, penalty: DensityPenalty
+    ) -> None:
         super().__init__(
             source,
             session,
@@ -53,7 +55,9 @@ class BonusPool(NeighbourTargets):
             points = self.embedding(pool.observation, pool.account, pool.action)
             bonus += config.novelty * standardised(novelty(points, self.count))
         if config.latent_entropy:
-            bonus += config.latent_entropy * standardised(latent_entropy(self.frozen.densities.members[int(pool.fold[0])], pool))
+            bonus += config.latent_entropy * standardised(
+                latent_entropy(self.frozen.densities.members[int(pool.fold[0])], pool)
+            )
         return super().rewards(pool) + self.unit * bonus[:, None]
 
 
@@ -79,7 +83,9 @@ class Prioritised(Transitions):
         """Each fold ranks the episodes by what they earned on its own rows."""
         weights, rewards = [], self.total_rewards.cpu().double()
         for allowed in super().weights(folds):
-            returns, lengths = (self.episodes.bincount(each * allowed) for each in (rewards, torch.ones_like(rewards)))
+            returns, lengths = (
+                self.episodes.bincount(each * allowed) for each in (rewards, torch.ones_like(rewards))
+            )
             shares = torch.zeros_like(returns)
             shares[lengths > 0] = episode_weights(returns[lengths > 0]) / lengths[lengths > 0]
             weights.append(shares[self.episodes] * allowed)

@@ -105,7 +105,10 @@ class BehaviourData(Samples):
 
     def __init__(self, transitions: Transitions, folds: Folds) -> None:
         self.transitions, self.batch_size = transitions, transitions.batch_size
-        self.fitted, order = transitions.weights(folds).clone(), transitions.rows[0].cpu().argsort(stable=True)
+        self.fitted, order = (
+            transitions.weights(folds).clone(),
+            transitions.rows[0].cpu().argsort(stable=True),
+        )
         self.held_out = []
         for fold, allowed in enumerate(self.fitted):
             own = order[allowed[order]]
@@ -148,7 +151,9 @@ def fit_density(
     config: PenaltyConfig, session: Session, transitions: Transitions, name: str = STAGE
 ) -> Population[Density]:
     data, cycles = BehaviourData(transitions, session.folds), cycles_of(session)
-    steps = config.steps or min(-(-session.steps // (1 if session.recipe.dataset else 2 * cycles)), MOST_STEPS)
+    steps = config.steps or min(
+        -(-session.steps // (1 if session.recipe.dataset else 2 * cycles)), MOST_STEPS
+    )
     densities = session.fit(density_stage(config, session, data, name, steps)).population
     for density, losses in zip(densities.members, data.losses(densities), strict=True):
         density.percentiles.copy_(losses.quantile(torch.linspace(0, 1, 101).to(losses)))

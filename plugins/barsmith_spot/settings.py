@@ -5,7 +5,7 @@ from pydantic import Field, TypeAdapter, model_validator
 from barsmith import Config
 from barsmith.policy import Widths
 from barsmith.sim import SourceConfig
-from barsmith_td3.settings import TD3Config
+from barsmith_td3.settings import TD3_ARTICLE, TD3Config
 
 
 class PenaltyConfig(Config):
@@ -30,6 +30,21 @@ class PenaltyConfig(Config):
 
 class SpotConfig(TD3Config):
     default_parts: ClassVar[dict[str, str | None]] = TD3Config.default_parts | {"regularizer": "spot"}
+    presets: ClassVar = {
+        "article": TD3_ARTICLE
+        | {
+            "parts": {"encoder": "conv"},
+            "encoder.hidden": (1024, 1024),
+            "hidden": (1024, 1024),
+            "regularizer": {"hidden": (1024, 1024), "beta": 0.5, "learning_rate": 1e-3},
+            "normalize_q": True,
+            "split_reward": True,
+            "neighbour_reward": 1,
+            "neighbour_action": 0.3,
+            "novelty": 0.05,
+            "latent_entropy": 0.05,
+        }
+    }
 
     cycles: int | None = Field(default=None, ge=1, le=100)
     """Rounds of collecting, fitting the density and training. They share the steps. Default: 3; 1 with --dataset."""

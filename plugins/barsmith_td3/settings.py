@@ -1,18 +1,40 @@
+from typing import ClassVar
+
 from pydantic import Field
 
-from barsmith.learn import AgentConfig
+from barsmith.learn import ARTICLE, AgentConfig
 from barsmith.policy import Widths
+
+TD3_ARTICLE = ARTICLE | {
+    "gamma": 0.99,
+    "risk_aversion": 0,
+    "actor_learning_rate": 3e-4,
+    "critic_learning_rate": 3e-4,
+}
+"""The articles' discount, with the paper's objective and learning rates."""
 
 
 class TD3Config(AgentConfig):
+    presets: ClassVar = {
+        "article": TD3_ARTICLE
+        | {
+            "parts": {"encoder": "conv", "reward": "balance"},
+            "features": ("candle", "volume", "calendar", "rsi", "cci", "atr", "macd"),
+            "sizing.both_sides": True,
+            "encoder.hidden": (256, 128),
+            "hidden": (256, 256),
+            "policy_delay": 3,
+        }
+    }
+
     forecast: bool = True
-    members: int = Field(default=1, ge=1, le=256)
+    members: int = Field(default_factory=lambda given: 1 if given.get("forecast") else 2, ge=1, le=256)
     hidden: Widths = (32, 32)
     """Widths of the actor's and the critics' layers."""
     shared_encoder: bool = True
     """The actor reads the critics' encoder instead of training one of its own."""
-    gamma: float = Field(default=0.9, ge=0, lt=1)
-    """The discount per bar. A cost is paid once, and is weighed against the gains of about ten bars."""
+    gamma: float = Field(default_factory=lambda given: 0.9 if given.get("forecast") else 0.5, ge=0, lt=1)
+    """The discount per bar. It is 0.5 with forecast=false, since each further bar then adds its luck."""
     actor_learning_rate: float = Field(default=1e-3, gt=0)
     critic_learning_rate: float = Field(default=3e-3, gt=0)
     tau: float = Field(default=0.01, gt=0, le=1)

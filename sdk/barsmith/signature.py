@@ -24,7 +24,9 @@ ORDER_COLUMNS = tuple(f"{side}_{column}" for side in SIDES for column in TARGET_
 OPEN, HIGH, LOW, CLOSE, VOLUME = range(len(BAR_COLUMNS))
 PRICES = slice(OPEN, VOLUME)
 EQUITY, POSITIONS = 0, slice(1, None)
-HELD_LOTS, HELD_TAKE_PROFITS, HELD_STOP_LOSSES = (slice(k, None, len(POSITION_COLUMNS)) for k in (1, 4, 5))
+HELD_LOTS, HELD_PROFITS, _, HELD_TAKE_PROFITS, HELD_STOP_LOSSES = (
+    slice(1 + k, None, len(POSITION_COLUMNS)) for k in range(len(POSITION_COLUMNS))
+)
 POINT, TICK_VALUE, MIN_LOT, MAX_LOT, LOT_STEP, STOPS_LEVEL = range(len(LIMIT_COLUMNS))
 TARGET_LOTS, TAKE_PROFITS, STOP_LOSSES = (slice(k, None, len(TARGET_COLUMNS)) for k in range(3))
 

@@ -34,7 +34,7 @@ from barsmith.workflows.train import train
 __all__ = ["KINDS", "WEAK", "capture", "check_trainer", "planted_market"]
 
 # A short run that still crosses rounds, stacks members, and exports them however badly they do.
-QUICK = {"members": 2, "round_steps": 16, "min_evidence": -1e9}
+QUICK = {"members": 2, "validation_folds": 2, "round_steps": 16, "min_evidence": -1e9}
 TRAINING_BARS, TRADED_BARS = 1200, 120
 NUDGE = 1e-6  # a tenth of a point: enough to change a fit, and rarely enough to change a choice
 
@@ -49,7 +49,7 @@ def check_trainer(
 ) -> Model:
     """Check that it trains, is deterministic, resumes, exports, matches ONNX and serves.
 
-    It must not fit on the validation bars, though it may choose among candidates by them.
+    With one fold, it must not fit on the validation bars, though it may choose among candidates by them.
 
     Takes the keywords of `train`, such as `encoder="mine"`. It works on simulated bars in a temporary home.
     A failed check raises AssertionError, or the BarsmithError that a user would see.
@@ -67,15 +67,13 @@ def check_trainer(
         mock.patch.dict(os.environ, BARSMITH_HOME=home),
     ):
         model = run(bars)  # publishes only what matches torch, with features that do not peek
-        # A dataset holds the exact prices of its bars, so they cannot be changed under it.
-        nudged = partial(_nudged, bars, range(0) if options.get("dataset") else _validation_bars(model, bars))
-        if _interrupted(run, nudged(1)).content != model.content:  # one run proves all three, if all hold
-            _expect(run(bars).content == model.content, "is not deterministic: one seed gave two models")
-            resumed = _interrupted(run, bars)
-            _expect(
-                resumed.content == model.content, "does not resume: an interrupted run gave another model"
-            )
-            repeated = _repeats(model, (run(nudged(size)) for size in range(2, 7)))
+        _expect(run(bars).content == model.content, "is not deterministic: one seed gave two models")
+        resumed = _interrupted(run, bars)
+        _expect(resumed.content == model.content, "does not resume: an interrupted run gave another model")
+        if not options.get("dataset"):  # which holds the exact prices of its bars, so they cannot be changed
+            run = partial(run, settings=settings | {"validation_folds": 1})
+            which = _validation_bars(model, bars)
+            repeated = _repeats(run(_nudged(bars, which, size)) for size in range(7))
             _expect(repeated, "fits on its validation rows: each tiny change of them gave another model")
 
         half = TRADED_BARS // 2
@@ -112,9 +110,9 @@ def _nudged(bars: pd.DataFrame, which: range, size: int) -> pd.DataFrame:
     return bars.assign(close=close, high=np.maximum(bars["high"], close), low=np.minimum(bars["low"], close))
 
 
-def _repeats(first: Model, others: Iterable[Model]) -> bool:
-    contents = {first.content}
-    for model in others:
+def _repeats(models: Iterable[Model]) -> bool:
+    contents = set()
+    for model in models:
         if model.content in contents:
             return True
         contents.add(model.content)

@@ -6,6 +6,8 @@ from pydantic import Field, model_validator
 
 from barsmith.core.config import Config
 
+ARTICLE_SIZING = {"mode": "absolute", "band": 0}
+
 
 class SizingConfig(Config):
     mode: Literal["risk", "absolute"] = "risk"

@@ -42,6 +42,12 @@ class CollectCommand(click.Command):
     help="A trade history; repeat for several.",
 )
 @click.option("--episodes", metavar="N", help="Default: enough to trade every bar ten times.")
+@click.option("--preset", metavar="NAME", help="`article`: lots and points, and passes over the whole range.")
+@click.option(
+    "--algorithm",
+    metavar="NAME",
+    help="Take the sizing of this trainer, with the same --preset and settings.",
+)
 @market_options()
 @click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same dataset.")
 @settings_options

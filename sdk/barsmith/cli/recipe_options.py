@@ -14,6 +14,8 @@ from barsmith.core.text_files import read_toml
 from barsmith.learn.catalog import catalog
 from barsmith.learn.recipe import PART_KINDS, Recipe, RecipeOptions, nested
 
+CHOICES = ("preset", *PART_KINDS)
+
 
 def _load_plugins(ctx: click.Context, option: click.Parameter, files: tuple[str, ...]) -> tuple[str, ...]:
     for file in files:
@@ -49,7 +51,7 @@ def settings_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return with_settings
 
 
-part_options = config_options(RecipeOptions, [*PART_KINDS, "seed", "steps"], {"NAME": " ".join(PART_KINDS)})
+part_options = config_options(RecipeOptions, [*CHOICES, "seed", "steps"], {"NAME": " ".join(CHOICES)})
 recipe_options = stacked(part_options, device_option, settings_options)
 
 

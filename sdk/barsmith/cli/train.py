@@ -6,9 +6,9 @@ import click
 import barsmith
 from barsmith.cli.market_options import market_options
 from barsmith.cli.output import INTERRUPTED, json_option, note, report_version
-from barsmith.cli.recipe_options import describe_settings, recipe_options
+from barsmith.cli.recipe_options import CHOICES, describe_settings, recipe_options
 from barsmith.learn.catalog import catalog
-from barsmith.learn.recipe import PART_KINDS, Recipe
+from barsmith.learn.recipe import Recipe
 
 
 class TrainCommand(click.Command):
@@ -26,7 +26,7 @@ class TrainCommand(click.Command):
         for file in typed.get("plugins", ()):
             catalog().add_file(file)
         if algorithm := typed.get("algorithm"):
-            recipe = Recipe.resolve(algorithm, **{kind: typed[kind] for kind in PART_KINDS if kind in typed})
+            recipe = Recipe.resolve(algorithm, **{kind: typed[kind] for kind in CHOICES if kind in typed})
             with formatter.section(f"Settings of {algorithm}, for --set or --config"):
                 formatter.write_dl(list(describe_settings(recipe)))
         else:

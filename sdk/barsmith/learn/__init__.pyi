@@ -1,7 +1,12 @@
 from .buffers import Batch as Batch
 from .buffers import RolloutBuffer as RolloutBuffer
 from .buffers import Transitions as Transitions
+from .data import Data as Data
+from .data import Rows as Rows
+from .data import Samples as Samples
 from .ensemble import Ensemble as Ensemble
+from .folds import Folds as Folds
+from .forecast import Targets as Targets
 from .gymnasium_envs import TradingEnv as TradingEnv
 from .gymnasium_envs import TradingVectorEnv as TradingVectorEnv
 from .learner import Agent as Agent
@@ -10,10 +15,6 @@ from .learner import Noise as Noise
 from .learner import Regularizer as Regularizer
 from .learner import Support as Support
 from .learner import Update as Update
-from .data import Data as Data
-from .data import Rows as Rows
-from .data import Samples as Samples
-from .folds import Folds as Folds
 from .linear import follow as follow
 from .loop import Fitted as Fitted
 from .loop import Stage as Stage
@@ -23,7 +24,10 @@ from .neighbours import nearest as nearest
 from .population import Population as Population
 from .recipe import Recipe as Recipe
 from .recipe import flattened as flattened
+from .recipe import upgraded as upgraded
 from .session import Session as Session
+from .settings import ARTICLE as ARTICLE
+from .settings import DEFAULT_FEATURES as DEFAULT_FEATURES
 from .settings import AgentConfig as AgentConfig
 from .settings import TrainerConfig as TrainerConfig
 from .sparsity import Sparsity as Sparsity
@@ -31,4 +35,3 @@ from .training import Trainer as Trainer
 from .training import restore as restore
 from .training_data import Parent as Parent
 from .training_data import TrainingData as TrainingData
-from .settings import DEFAULT_FEATURES as DEFAULT_FEATURES

@@ -21,12 +21,11 @@ from barsmith.policy.columns import ACCOUNT_SIZE, ACTION_SIZE, BY_SIDE, SIZE, SI
 from barsmith.runtime.card import Period
 from barsmith.signature import ACCOUNT_COLUMNS
 from barsmith.sim.dataset import ACTION_COLUMNS, Dataset, costs_of
-from barsmith.sim.environment import RowNumbers, State, Step, VectorEnvironment
+from barsmith.sim.environment import RowNumbers, State, Step
 from barsmith.sim.rewards import Reward
 from barsmith.sim.rollouts import WIDTHS, Batch, build_transitions, rollout, split_values
 
-EPISODE_STEPS = 24
-MOST_EPISODES = 1024
+MOST_STATES = 24 * 1024  # collected in a round
 FEWEST_TRANSITIONS = 100
 TRANSITIONS_AT_ONCE = 65_536
 
@@ -69,11 +68,15 @@ class Transitions(Samples):
             start, stop = stop, stop + len(step.action)
             self.rows[:, start:stop], self.values[start:stop] = build_transitions(step, reward)
             if self.luck is not None:
-                self.exposures[start:stop] = step.before.sizing.exposure_after(step.action, step.before.account)
+                self.exposures[start:stop] = step.before.sizing.exposure_after(
+                    step.action, step.before.account
+                )
 
     def weights(self, folds: Folds) -> Tensor:
         allowed = folds.training[:, self.rows.cpu()].all(1)
-        return allowed if self.owners is None else allowed & (self.owners == torch.arange(len(folds))[:, None])
+        return (
+            allowed if self.owners is None else allowed & (self.owners == torch.arange(len(folds))[:, None])
+        )
 
     def batch(self, index: Tensor, fold: Tensor) -> Batch:
         rows, values = self.rows.index_select(1, index), split_values(self.values.index_select(0, index))
@@ -91,36 +94,51 @@ class RolloutBuffer(Transitions):
     """
 
     def __init__(
-        self, observations: Tensor, data: TrainingData, reward: Reward, config: Any, luck: Tensor | None = None
+        self,
+        observations: Tensor,
+        data: TrainingData,
+        reward: Reward,
+        config: Any,
+        luck: Tensor | None = None,
     ) -> None:
         """`config` is an `AgentConfig`."""
         self.env, self.folds = data.environment(folds=data.folds), data.folds
         self.reward, self.exploration, members = reward, config.exploration, config.members * len(self.folds)
-        wanted = np.clip(data.training_rows // EPISODE_STEPS, MOST_EPISODES // 2, MOST_EPISODES)
-        if not config.forecast:  # then each fold needs the luck of all its bars, to average it out
+        self.steps, self.counterfactuals = (
+            min(config.episode_steps, data.training_rows),
+            config.counterfactuals,
+        )
+        wanted = np.clip(data.training_rows, MOST_STATES // 2, MOST_STATES) // self.steps
+        if not config.forecast:  # then each fold needs all its bars, to average their luck out
             wanted *= len(self.folds)
-        self.count = -(-int(wanted) // members) * members
-        super().__init__(observations, 2 * EPISODE_STEPS * self.count, config.batch_size, luck)
+        self.count = max(-(-int(wanted) // members), 1) * members
         taken = torch.arange(self.count)
-        self.episodes = torch.cat([torch.full_like(taken, -1), taken]).repeat(EPISODE_STEPS)
-        self.owners = (taken * len(self.folds) // self.count).repeat(2 * EPISODE_STEPS)
+        kinds = [torch.full_like(taken, -1), taken] if self.counterfactuals else [taken]
+        self.episodes = torch.cat(kinds).repeat(self.steps)
+        self.owners = (taken * len(self.folds) // self.count).repeat(len(kinds) * self.steps)
+        super().__init__(observations, len(self.episodes), config.batch_size, luck)
 
     def state(self) -> dict[str, Tensor]:
-        return {"rows": self.rows, "values": self.values} | ({} if self.luck is None else {"exposures": self.exposures})
+        return {"rows": self.rows, "values": self.values} | (
+            {} if self.luck is None else {"exposures": self.exposures}
+        )
 
     def refresh(self, population: Population[Any], step: int, rng: np.random.Generator) -> None:
         env, each = self.env, self.count // len(self.folds)
         # Evenly spread, so that a round sees every part of a fold's rows about as often.
         shares = (rng.permutation(each) + rng.random()) / each
         allowed = map(np.flatnonzero, self.folds.training.numpy())
-        env.reset(env.next_decision(np.concatenate([rows[(shares * len(rows)).astype(int)] for rows in allowed])))
+        env.reset(
+            env.next_decision(np.concatenate([rows[(shares * len(rows)).astype(int)] for rows in allowed]))
+        )
 
         def explore(state: State) -> Tensor:
             noise = torch.from_numpy(rng.normal(0, self.exploration, (self.count, ACTION_SIZE))).float()
             return (self.actions(population, state, rng) + noise).clamp(-1, 1)
 
-        others, start = partial(large_random_actions, rng), env.next_decision(env.first_row)
-        steps = rollout(env, explore, EPISODE_STEPS, counterfactual=others, restart_row=start)
+        others = partial(large_random_actions, rng) if self.counterfactuals else None
+        start = env.next_decision(env.first_row)
+        steps = rollout(env, explore, self.steps, counterfactual=others, restart_row=start)
         self.fill(steps, self.reward)
 
     def actions(self, population: Population[Any], state: State, rng: np.random.Generator) -> Tensor:
@@ -146,7 +164,9 @@ def decide(population: Population[Any], states: Tensor, state: State) -> Tensor:
     return population.map("decide", each=(observed, account)).flatten(0, 1).cpu()
 
 
-def offline_buffer(observations: Tensor, dataset: Dataset, data: TrainingData, reward: Reward, luck: Tensor | None) -> Transitions:
+def offline_buffer(
+    observations: Tensor, dataset: Dataset, data: TrainingData, reward: Reward, luck: Tensor | None
+) -> Transitions:
     """The transitions of a dataset that lie in the training rows."""
     rows, used = training_transitions(dataset, data)
     buffer = Transitions(observations, len(used), data.config.batch_size, luck)

@@ -1,7 +1,16 @@
 """The SDK's own parts, registered through the same hooks as any plugin's."""
 
 from barsmith.hooks import Register, hookimpl
-from barsmith.policy.settings import ActivityConfig, ChannelConfig, ConvConfig, MacdConfig, MlpConfig, MomentumConfig, PeriodConfig, TrendConfig
+from barsmith.policy.settings import (
+    ActivityConfig,
+    ChannelConfig,
+    ConvConfig,
+    MacdConfig,
+    MlpConfig,
+    MomentumConfig,
+    PeriodConfig,
+    TrendConfig,
+)
 from barsmith.sim.settings import EquityRewardConfig, HistoryConfig, NoisyModelConfig, RandomConfig
 
 COMMANDS = {
@@ -52,6 +61,7 @@ def register_features(register: Register) -> None:
     register("atr", f"{module}:ATR", config=PeriodConfig, help="Average true range.")
     register("macd", f"{module}:MACD", config=MacdConfig, help="MACD's main and signal lines.")
     register("time", f"{module}:Time", help="Place in the day, week, month and year.")
+    register("calendar", f"{module}:Calendar", help="Each bar's hour, weekday and month, as numbers.")
 
 
 @hookimpl
@@ -65,6 +75,8 @@ def register_encoders(register: Register) -> None:
 def register_rewards(register: Register) -> None:
     summary = "The change of equity after costs."
     register("equity", "barsmith.sim.rewards:EquityReward", config=EquityRewardConfig, help=summary)
+    summary = "The change of the balance, as in the article on TD3."
+    register("balance", "barsmith.sim.rewards:BalanceReward", config=EquityRewardConfig, help=summary)
 
 
 @hookimpl

@@ -77,7 +77,9 @@ class Sampler:
 
     def refresh(self) -> None:
         """Call it whenever the data has changed."""
-        cumulative = self.data.weights(self.folds).cpu().double().cumsum(1)  # a GPU's sums vary from run to run
+        cumulative = (
+            self.data.weights(self.folds).cpu().double().cumsum(1)
+        )  # a GPU's sums vary from run to run
         if not cumulative[:, -1].all():
             raise InputError("A fold has nothing to train on: give more bars, or --set validation_folds=1.")
         self.cumulative.copy_(cumulative / cumulative[:, -1:])

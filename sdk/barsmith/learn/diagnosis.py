@@ -3,7 +3,9 @@
 from barsmith.learn.training_data import TrainingData
 
 SIGNAL = 2.0  # a t-statistic; the forecast was chosen on the same bars, so less often comes from noise
-FOUND_AT = 3.5  # an edge is found about half of the time when its Sharpe ratio times the root of the years is this
+FOUND_AT = (
+    3.5  # an edge is found about half of the time when its Sharpe ratio times the root of the years is this
+)
 
 
 def why_flat(signal: float, data: TrainingData) -> str:

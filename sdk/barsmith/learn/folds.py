@@ -43,7 +43,9 @@ class Folds:
 
     def _near_blocks(self, margin: int) -> Tensor:
         rows = torch.arange(self.rows)
-        return torch.stack([(rows >= each.start - margin) & (rows < each.stop + margin) for each in self.blocks])
+        return torch.stack(
+            [(rows >= each.start - margin) & (rows < each.stop + margin) for each in self.blocks]
+        )
 
 
 def states_at(states: Tensor, fold: Tensor, rows: Tensor) -> Tensor:

@@ -24,6 +24,7 @@ from barsmith.learn.population import Population
 from barsmith.learn.sparsity import Sparsity
 from barsmith.learn.training_data import TrainingData
 from barsmith.learn.validation import NEAR_THE_BEST, select_members
+from barsmith.policy.encoders import SparseMlp
 from barsmith.policy.observer import Layout
 from barsmith.runtime.card import Period
 from barsmith.sim.tables import ROWS_AT_ONCE
@@ -33,7 +34,7 @@ LASSO_STRENGTHS = (1.0, 1.5, 2.0, 2.5, 3.0)
 NETWORK_EVIDENCE = 3.0  # what a network must add to the lasso on held-out rows, as a t-statistic
 STEPS_PER_ROW, FEWEST_STEPS, MOST_STEPS, ROUNDS = 0.1, 20, 5000, 10
 LEARNING_RATE, TAU = 3e-3, 0.01
-USUAL_REWARD = 0.12
+USUAL_REWARD = 0.15  # of a usual forecast at full exposure, in units of `reward_unit`
 OUTLIER = 4.0  # standard deviations
 
 
@@ -66,7 +67,9 @@ class Targets:
 
     def evidence_of(self, table: Tensor) -> float:
         """The same, for one forecast as [folds, rows]."""
-        return float(self.evidence([each[rows, None] for each, rows in zip(table, self.held_out, strict=True)]))
+        return float(
+            self.evidence([each[rows, None] for each, rows in zip(table, self.held_out, strict=True)])
+        )
 
 
 class Forecast(nn.Module):
@@ -88,7 +91,10 @@ def table_of(modules: Sequence[nn.Module], states: Tensor) -> Tensor:
     """[folds, rows, width]: each fold's module on each row of its `states`."""
     tables = states.expand(len(modules), -1, -1)
     return torch.stack(
-        [torch.cat([*map(each, table.split(8 * ROWS_AT_ONCE))]) for each, table in zip(modules, tables, strict=True)]
+        [
+            torch.cat([*map(each, table.split(8 * ROWS_AT_ONCE))])
+            for each, table in zip(modules, tables, strict=True)
+        ]
     )
 
 
@@ -102,7 +108,10 @@ def fit_linear(
     """
     fits, held_out = [], []
     for fold, state in enumerate(states.cpu().expand(len(targets.training), -1, -1)):
-        linear, rows = deepcopy(start[fold]) if start else LinearForecast(state.shape[1]), targets.training[fold]
+        linear, rows = (
+            deepcopy(start[fold]) if start else LinearForecast(state.shape[1]),
+            targets.training[fold],
+        )
         if not start:
             nn.init.zeros_(linear.weight), nn.init.zeros_(linear.bias)
         rest = targets.moves[rows] - linear(state[rows])[:, 0] if start else targets.moves[rows]
@@ -133,9 +142,16 @@ class Network(Learner):
 
     def __init__(self, encoder: nn.Module, width: int, sparsity: Sparsity, deviation: float) -> None:
         super().__init__()
-        self.live, self.sparsity, self.deviation = nn.Sequential(encoder, nn.Linear(width, 1)), sparsity, deviation
+        self.live, self.sparsity, self.deviation = (
+            nn.Sequential(encoder, nn.Linear(width, 1)),
+            sparsity,
+            deviation,
+        )
         self.live[1].weight.data *= 0.1
         self.live[1].bias.data.zero_()
+        for part in encoder.modules():
+            if isinstance(part, SparseMlp):
+                part.relaxed = True
         self.averaged = deepcopy(self.live).requires_grad_(False)
 
     def updates(self) -> list[Update]:
@@ -176,7 +192,11 @@ class Residuals(Samples):
 
 
 def network_stage(
-    session: Any, states: Tensor, targets: Targets, explained: Tensor, encoder: Callable[[], tuple[nn.Module, int]]
+    session: Any,
+    states: Tensor,
+    targets: Targets,
+    explained: Tensor,
+    encoder: Callable[[], tuple[nn.Module, int]],
 ) -> Stage[Network]:
     config, folds, strengths = session.config, session.data.folds, len(session.config.sparsity)
     # Not from `--steps`: a run that is resumed with more steps must not change the inputs of its policy.
@@ -191,7 +211,9 @@ def network_stage(
         for fold, rows in enumerate(targets.held_out):
             own = population.members[fold * strengths : (fold + 1) * strengths]
             found = table_of([*map(Prediction, own)], tables[fold, rows][None])[..., 0].T.cpu()
-            forecasts.append(found - found.mean(0))  # or a network that gives a constant could score by chance
+            forecasts.append(
+                found - found.mean(0)
+            )  # or a network that gives a constant could score by chance
         return targets.evidence(forecasts, list(explained))
 
     data = Residuals(states, targets, explained, config.batch_size)
@@ -225,18 +247,26 @@ class Forecasts:
 
 
 def fit_forecasts(
-    session: Any, states: Tensor, layout: Layout, encoder: Callable[[], tuple[nn.Module, int]], restoring: bool
+    session: Any,
+    states: Tensor,
+    layout: Layout,
+    encoder: Callable[[], tuple[nn.Module, int]],
+    restoring: bool,
 ) -> Forecasts:
     """When `restoring` a version, nothing is fitted or chosen again."""
     data, targets, parent = session.data, session.targets, session.parent
     stored = parent.weights(STAGE) if parent else {}
     # Weights that have seen these bars would pass for a skill on the held-out ones, so they are not used.
-    inherits = restoring or bool(stored and not parent.version.manifest.card.has_seen(Period.of(data.market.period)))
+    inherits = restoring or bool(
+        stored and not parent.version.manifest.card.has_seen(Period.of(data.market.period))
+    )
     linear = load_linear(stored, states.shape[2], len(data.folds), str(parent.version)) if inherits else []
     if not restoring:
         linear = fit_linear(states, targets, layout.ages, linear)[0]
     explained = table_of(linear, states.cpu())[..., 0]
-    fitted = session.fit(replace(network_stage(session, states, targets, explained, encoder), inherits=inherits))
+    fitted = session.fit(
+        replace(network_stage(session, states, targets, explained, encoder), inherits=inherits)
+    )
     kept = torch.zeros(len(fitted.scores), dtype=torch.bool)
     kept[select_members(fitted.scores, NETWORK_EVIDENCE)] = True
     kept = stored["networks"] if restoring else kept

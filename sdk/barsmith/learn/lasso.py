@@ -27,7 +27,9 @@ class LinearForecast(nn.Linear):
         return super().forward(terms(input))
 
 
-def lasso_path(state: Tensor, target: Tensor, ages: Tensor, strengths: Sequence[float]) -> tuple[Tensor, Tensor]:
+def lasso_path(
+    state: Tensor, target: Tensor, ages: Tensor, strengths: Sequence[float]
+) -> tuple[Tensor, Tensor]:
     """The weights, [terms, strengths], and the biases that give each forecast a mean of zero.
 
     `state` and `target` hold one fold's training rows, in order. A term enters at about the t-statistic that

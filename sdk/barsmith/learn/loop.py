@@ -153,7 +153,9 @@ class Loop(Generic[Member]):
         scores = np.array(torch.as_tensor(found).tolist())
         self.population.train(True)
         better = np.logical_and(trained, scores >= self.scores)
-        rows = torch.as_tensor(np.flatnonzero(np.resize(better, self.stage.size)), device=self.population.device)
+        rows = torch.as_tensor(
+            np.flatnonzero(np.resize(better, self.stage.size)), device=self.population.device
+        )
         for name, tensor in self.population.tensors.items():
             self.best[name][rows] = tensor[rows]
         self.scores = np.where(better, scores, self.scores)

@@ -89,7 +89,10 @@ class NeighbourTargets(Transitions):
         source.refresh(population, step, rng)
         for fold, weights in enumerate(source.weights(self.folds).double().numpy()):
             drawn = torch.from_numpy(rng.choice(len(weights), each, p=weights / weights.sum())).to(device)
-            own, pool = slice(fold * each, (fold + 1) * each), source.batch(drawn, torch.full_like(drawn, fold))
+            own, pool = (
+                slice(fold * each, (fold + 1) * each),
+                source.batch(drawn, torch.full_like(drawn, fold)),
+            )
             self.rows[:, own], self.values[own] = source.rows[:, drawn], source.values[drawn]
             self.column("reward")[own] = self.rewards(pool)
             if len(self.actions):

@@ -24,7 +24,9 @@ class Pretrained(nn.Module):
         return self._with_forecast(state), extras
 
     def _with_forecast(self, state: Tensor) -> Tensor:
-        return state if self.forecast is None else torch.cat([state, self.forecast(state) / self.usual], dim=1)
+        return (
+            state if self.forecast is None else torch.cat([state, self.forecast(state) / self.usual], dim=1)
+        )
 
 
 class ForecastFirst(nn.Module):

@@ -36,6 +36,8 @@ class Budget(Config):
 class RecipeOptions(Budget):
     """The keywords that `train`, `walkforward` and `tune` share."""
 
+    preset: str | None = None
+    """A named set of settings and parts. `article` is the algorithm as its MQL5 article sets it up."""
     encoder: str | None = None
     """See `barsmith plugins list`."""
     regularizer: str | None = None
@@ -74,6 +76,7 @@ class Recipe:
         steps: int | None = None,
         init: str | None = None,
         dataset: str | None = None,
+        preset: str | None = None,
         **named: str | None,
     ) -> Self:
         """`settings` are the trainer's, with sections for each kind of part and for `feature.NAME`."""
@@ -88,22 +91,32 @@ class Recipe:
             raise InputError(
                 f"The trainer '{algorithm}' does not learn from experience, so it takes no dataset."
             )
-        own, parts = nested(settings or {}), {}
+        given, parts = nested(settings or {}), {}
+        base = preset_of(config_type, preset, f"The trainer '{algorithm}'")
+        usual_parts = config_type.default_parts | base.pop("parts", {})
+        for kind in PART_KINDS:  # a preset's settings are for its own parts
+            if named.get(kind) not in (None, usual_parts.get(kind)):
+                base.pop(kind, None)
+        own = nested(base, given)
         suggested: dict[str, Any] = {}
         for kind in PART_KINDS:
-            name, section = named.get(kind) or config_type.default_parts.get(kind), _section(own, kind)
+            name, section = named.get(kind) or usual_parts.get(kind), _section(own, kind)
             if (name or section) and kind not in config_type.default_parts:
                 raise InputError(f"The trainer '{algorithm}' takes no {kind}.")
             if name:
                 part = catalog().get(kind, name)
                 parts[kind] = Choice(part, part.configure(section, f"{kind}."))
-                suggested |= getattr(part.config, "trainer_defaults", {})
+                suggested |= getattr(parts[kind].config, "trainer_defaults", {})
             elif section:
                 raise InputError(f"There are settings for a {kind}, but none is chosen: pass --{kind}.")
         sections = _section(own, "feature")
         config = config_type.parse(
             {k: v for k, v in suggested.items() if k in config_type.model_fields} | own
         )
+        if "features" not in own:  # settings for a feature ask for that feature
+            config = config.model_copy(
+                update={"features": tuple(dict.fromkeys([*config.features, *sections]))}
+            )
         if config.bars_needed <= max(config.history, config.sizing.atr_period):
             raise InputError("The setting 'window' must be longer than 'history' and 'sizing.atr_period'.")
         features = {}
@@ -142,6 +155,21 @@ class Recipe:
         names = {kind: choice.part.name for kind, choice in self.parts.items()}
         run = {"seed": self.seed, "steps": self.steps, "init": self.init, "dataset": self.dataset}
         return {"algorithm": self.algorithm, **names, **run, "settings": settings}
+
+
+def preset_of(config: type[Config], name: str | None, owner: str) -> dict[str, Any]:
+    presets = getattr(config, "presets", {})
+    if name and name not in presets:
+        raise InputError(f"{owner} has no preset '{name}'{suggest(name, presets)}")
+    return nested(presets[name]) if name else {}
+
+
+def upgraded(recipe: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored recipe, as `resolve` takes it. Release 0.1.0 had one fold and no forecast."""
+    settings = {"validation_folds": 1} | recipe.get("settings", {})
+    if "sparsity_ramp" in settings:  # an `AgentConfig`
+        settings.setdefault("forecast", False)
+    return {key: value for key, value in recipe.items() if key != "device"} | {"settings": settings}
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

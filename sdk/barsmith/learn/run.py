@@ -21,7 +21,7 @@ from torch import Tensor
 from barsmith.core import storage
 from barsmith.core.errors import CorruptError, InputError, NotFoundError
 from barsmith.core.storage import RUN_FILE, discard, read_file, read_versioned, runs_of, write_atomically
-from barsmith.learn.recipe import Recipe, flattened
+from barsmith.learn.recipe import Recipe, flattened, upgraded
 from barsmith.market.clocks import clock
 from barsmith.market.market import Market
 
@@ -93,8 +93,7 @@ def open_run(
 ) -> Iterator[Run]:
     """`sources` says where the bars and plugin files are, so that the run can be exported later."""
     ours = identity(recipe, market)
-    key = _key(ours)
-    alike = [folder for folder in runs_of(name) if _key_of(folder) == key] if resume else []
+    key, alike = _key(ours), runs_like(name, ours) if resume else []
     if resume and not alike:
         raise _nothing_to_resume(name, ours)
     # A forgotten --resume starts a second run, and the next --resume takes the one with more steps.
@@ -126,13 +125,23 @@ def _key(identity: dict[str, Any]) -> str:
     return storage.sha256(json.dumps(identity, sort_keys=True).encode())[:12]
 
 
-def _key_of(folder: Path) -> str:
-    """It may differ from the key in its name: on Windows, release 0.1.0 kept a time zone as typed."""
-    try:
-        theirs = describe(folder)["identity"]
-    except CorruptError:
-        return folder.name.partition("-")[0]
-    return _key(theirs | {"clock": clock(theirs["clock"]).name})
+def runs_like(name: str, ours: dict[str, Any]) -> list[Path]:
+    def alike(folder: Path) -> bool:
+        try:
+            return _difference(ours, folder) is None
+        except CorruptError:
+            return folder.name.startswith(_key(ours))
+
+    return list(filter(alike, runs_of(name)))
+
+
+def _difference(ours: dict[str, Any], folder: Path) -> str | None:
+    """A setting that did not exist when the run began is no difference."""
+    described = describe(folder)
+    theirs = described["identity"] | dict(flattened(upgraded(described["recipe"])["settings"]))
+    theirs["clock"] = clock(theirs["clock"]).name  # on Windows, release 0.1.0 kept a time zone as typed
+    key = next((key for key in theirs if ours.get(key) != theirs[key]), None)
+    return key and ("other bars" if key == "bars" else f"{key} = {theirs[key]}, not {ours.get(key)}")
 
 
 def _steps_taken(folder: Path) -> int:
@@ -143,9 +152,7 @@ def _steps_taken(folder: Path) -> int:
 def _nothing_to_resume(name: str, ours: dict[str, Any]) -> Exception:
     if not (runs := runs_of(name)):
         return NotFoundError(f"'{name}' has no run to resume; leave out --resume to start one.")
-    theirs = describe(runs[-1])["identity"]
-    key = next(key for key in [*ours, *theirs] if ours.get(key) != theirs.get(key))
-    difference = "other bars" if key == "bars" else f"{key} = {theirs.get(key)}, not {ours.get(key)}"
+    difference = _difference(ours, runs[-1])
     return InputError(
         f"The last run of '{name}' used {difference}; resume with the same command, or leave out --resume."
     )

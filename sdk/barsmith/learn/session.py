@@ -19,13 +19,13 @@ from barsmith.learn.diagnosis import why_flat
 from barsmith.learn.ensemble import Ensemble
 from barsmith.learn.folds import Folds
 from barsmith.learn.forecast import Forecasts, Targets, fit_forecasts, fit_linear, table_of
-from barsmith.learn.pretrained import ForecastFirst, Pretrained
-from barsmith.learn.results import Results
 from barsmith.learn.learner import Agent, Regularizer
 from barsmith.learn.loop import Fitted, Loop, Scores, Stage
 from barsmith.learn.population import Member, Population
+from barsmith.learn.pretrained import ForecastFirst, Pretrained
 from barsmith.learn.progress import Progress
 from barsmith.learn.recipe import Recipe
+from barsmith.learn.results import Results
 from barsmith.learn.run import Run
 from barsmith.learn.torch_setup import seeded
 from barsmith.learn.training_data import Parent, TrainingData, trainable
@@ -166,7 +166,9 @@ class Session:
         with torch.no_grad():
             encoded = encoder.eval()(self._encoded[0, :2].cpu())
         if not isinstance(encoded, Tensor) or encoded.dim() != 2:
-            raise PluginError(f"The encoder '{choice.part.name}' must return one tensor of shape [batch, width].")
+            raise PluginError(
+                f"The encoder '{choice.part.name}' must return one tensor of shape [batch, width]."
+            )
         return encoder.train(), encoded.shape[1]
 
     @cached_property
@@ -182,7 +184,9 @@ class Session:
 
     @cached_property
     def _encoded(self) -> Tensor:
-        return table_of(self._encoders, self.observations[None]) if self._encoders else self.observations[None]
+        return (
+            table_of(self._encoders, self.observations[None]) if self._encoders else self.observations[None]
+        )
 
     @property
     def _layout(self) -> Layout:
@@ -241,7 +245,9 @@ class Session:
         self._check_encoder()
         results, key = self._results, stage.continues or stage.name
         population = Population(self._members(stage.name, stage.member, stage.size), self.device)
-        if stored := results.weights.get(key) or (stage.inherits and self.parent and self.parent.weights(key)):
+        if stored := results.weights.get(key) or (
+            stage.inherits and self.parent and self.parent.weights(key)
+        ):
             population.load(stored, str(self.recipe.init))
         trained = bool(stored) and key not in results.untrained
         loop = Loop(stage, population, self._run, self.recipe.seed, results.steps, trained)
@@ -293,7 +299,9 @@ class Session:
     def _validation_env(self) -> VectorEnvironment:
         return self.data.environment(validation=True, folds=self.folds)
 
-    def select(self, name: str, members: Sequence[Agent], scores: Scores, most: int | None = None) -> list[Agent]:
+    def select(
+        self, name: str, members: Sequence[Agent], scores: Scores, most: int | None = None
+    ) -> list[Agent]:
         """The members of all folds whose places scored best, `most` places at most. It tells the user what it found."""
         least = self.config.min_evidence if self.config.validation else -np.inf
         chosen = [] if self._results.untrained else select_members(scores, least)[:most]
@@ -301,7 +309,9 @@ class Session:
         self.record(name, chosen=chosen)
         best = f"The best validation score is {scores.max():.1f} (a t-statistic; {least:g} is needed)."
         if chosen and not self.config.validation:
-            self.note("Nothing was validated: this version holds the last weights, and trades whatever they say.")
+            self.note(
+                "Nothing was validated: this version holds the last weights, and trades whatever they say."
+            )
         elif chosen:
             self.note(f"Kept {len(kept)} of {len(members)} members. {best}")
         elif not self._results.untrained:

@@ -1,21 +1,38 @@
 """Settings that trainers share; a trainer's config subclasses one. Nothing here imports torch."""
 
-from typing import Annotated, ClassVar
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from barsmith.account.settings import SizingConfig
+from barsmith.account.settings import ARTICLE_SIZING, SizingConfig
 from barsmith.core.config import Config
 from barsmith.policy.settings import WARM_UP, Listed, Names
+from barsmith.sim.settings import ARTICLE_EPISODE
 
 DEFAULT_FEATURES = ("change", "momentum", "trend", "channel", "activity", "streak", "clock", "hour")
 ARTICLE_FEATURES = ("candle", "volume", "rsi", "cci", "atr", "macd", "time")
+ARTICLE = {
+    "features": ARTICLE_FEATURES,
+    "sizing": ARTICLE_SIZING,
+    "validation": 0,
+    "forecast": False,
+    "members": 1,
+    "sparsity": 0,
+    "episode_steps": ARTICLE_EPISODE,
+    "counterfactuals": False,
+    "reward.idle_penalty": 1e-5,  # an ATR of EURUSD divided by a balance of 10,000, in units of 1% of that
+}
+"""What the presets of the MQL5 articles share."""
 Strengths = Annotated[tuple[Annotated[float, Field(ge=0)], ...], Listed, Field(min_length=1)]
 
 
 class TrainerConfig(Config):
     default_parts: ClassVar[dict[str, str | None]] = {}
     """The kinds of part that this trainer takes, and what it uses when the user names none."""
+
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    """For `--preset NAME`: settings, and under `parts` the names of parts. What the user gives wins."""
 
     features: Names = Field(default=DEFAULT_FEATURES, min_length=1)
     """The inputs, by registered name."""
@@ -45,9 +62,13 @@ class AgentConfig(TrainerConfig):
         "reward": "equity",
     }
 
+    forecast: bool = False
+    """First fit a forecast of the next move. Agents see it, and learn from the profit that it expects."""
+    forecast_steps: int | None = Field(default=None, ge=1)
+    """Updates of the forecast's network. Default: one for every ten bars, up to 5,000."""
     members: int = Field(default=2, ge=1, le=256)
     """Agents in each fold. They differ in seed and in sparsity."""
-    sparsity: Strengths = (4.0, 9.0)
+    sparsity: Strengths = (1.5, 4.0)
     """Strengths of the encoder's penalty, given to the members in turn."""
     sparsity_ramp: int = Field(default=1000, ge=1)
     """Steps over which the penalty grows to its full strength."""
@@ -58,7 +79,7 @@ class AgentConfig(TrainerConfig):
     """Updates in a round. Each round collects new experience and ends with validation."""
     exploration: float = Field(default=0.3, ge=0)
     """The deviation of the noise on collected actions."""
-    forecast: bool = False
-    """First fit a forecast of the next move. Agents see it, and learn from the profit that it expects."""
-    forecast_steps: int | None = Field(default=None, ge=1)
-    """Updates of the forecast's network. Default: one for every ten bars, up to 5,000."""
+    episode_steps: int = Field(default=24, ge=1)
+    """Decisions in each collected episode, or as many as there are bars."""
+    counterfactuals: bool = True
+    """Also price a large random action in each collected state."""

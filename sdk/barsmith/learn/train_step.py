@@ -23,7 +23,11 @@ class TrainStep:
     """A step's randomness depends only on the seed and its number, so a resumed run repeats it exactly."""
 
     def __init__(
-        self, population: Population[Any], sample: Callable[[torch.Generator], Any], seed: int, stacked: bool = False
+        self,
+        population: Population[Any],
+        sample: Callable[[torch.Generator], Any],
+        seed: int,
+        stacked: bool = False,
     ) -> None:
         """A `stacked` batch has a row for each member. Otherwise all members share it."""
         self.population, self.sample, device = population, sample, population.device

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from barsmith.core.errors import InputError, PluginError
 from barsmith.learn.ensemble import Ensemble
-from barsmith.learn.recipe import Recipe
+from barsmith.learn.recipe import Recipe, upgraded
 from barsmith.learn.run import Run, packed
 from barsmith.learn.session import Session
 from barsmith.learn.torch_setup import pick_device, seeded, training_on
@@ -49,7 +49,7 @@ def new_session(recipe: Recipe, market: Market, device: str, **options: Any) -> 
 def restore(model: str, market: Market) -> Session:
     """A version's session on other bars. Its stages load their weights and take no steps."""
     version = Registry().resolve(model)
-    recipe = {key: value for key, value in version.manifest.provenance.recipe.items() if key != "device"}
+    recipe = upgraded(version.manifest.provenance.recipe)
     if "algorithm" not in recipe:
         raise InputError(f"{version} was not made by a trainer, so it has no weights.")
     recipe |= {"init": str(version), "dataset": None}

@@ -175,7 +175,9 @@ class TrainingData:
         atr = self.scales[:, ATR].clamp(min=self.market.symbol.point).numpy()
         moves = (np.append(bars["open"], bars["close"][-1])[later] - bars["open"]) / atr / (later - rows)
         columns = later - rows, moves, bars["spread"] / 2 / atr
-        return Holds(torch.from_numpy(bars["hold"] == 0), *(torch.from_numpy(each).float() for each in columns))
+        return Holds(
+            torch.from_numpy(bars["hold"] == 0), *(torch.from_numpy(each).float() for each in columns)
+        )
 
 
 def trainable(market: Market, config: Any) -> Market:

@@ -31,10 +31,15 @@ def evidence(population: Population[Any], states: Tensor, env: VectorEnvironment
     starts = first + np.arange(0, longest, length)
     env.reset(np.minimum(starts, stop - 1).repeat(members, axis=0).ravel())
     steps = rollout(env, partial(decide, population, states), length, every_bar=True)
-    gains = np.stack([step.outcome._replace(risk=1.0).gain.reshape(len(folds), members, -1) for step in steps])
+    gains = np.stack(
+        [step.outcome._replace(risk=1.0).gain.reshape(len(folds), members, -1) for step in steps]
+    )
     rows = np.arange(length)[:, None, None] + starts
     inside = rows < stop
-    per_bar, constant = gains.transpose(2, 0, 1, 3)[:, inside], _constant_gains(env)[rows[inside] - env.first_row]
+    per_bar, constant = (
+        gains.transpose(2, 0, 1, 3)[:, inside],
+        _constant_gains(env)[rows[inside] - env.first_row],
+    )
     timing = per_bar.sum(axis=1) - _from_drift(per_bar, constant)
     # The standard error is that of the whole profit. Otherwise a nearly constant position could pass.
     return np.asarray(timing / np.sqrt(per_bar.shape[1] * per_bar.var(axis=1)).clip(1e-30))

@@ -27,6 +27,8 @@ class SparseMlp(nn.Module):
     """
 
     prices: Tensor
+    relaxed = False
+    """If set, an input needs far more evidence to enter, but one that has entered is hardly shrunk."""
 
     def __init__(self, ages: Tensor, hidden: Sequence[int]) -> None:
         super().__init__()
@@ -43,7 +45,10 @@ class SparseMlp(nn.Module):
         return self.layers(observation)
 
     def penalty(self) -> Tensor | float:
-        return ((self.first.square().sum(0) + 1e-10).sqrt() * self.prices).sum() if self.layers else 0.0
+        if not self.layers:
+            return 0.0
+        sizes = (self.first.square().sum(0) + 1e-10).sqrt()
+        return ((0.6 * (sizes / 0.05).log1p() if self.relaxed else sizes) * self.prices).sum()
 
 
 class MlpEncoder(SparseMlp):

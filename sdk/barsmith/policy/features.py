@@ -128,12 +128,16 @@ class Time(Feature):
         self.register_buffer("months", torch.tensor([1, 12]), persistent=False)
         self.register_buffer("month_starts", torch.from_numpy(starts))  # stored, to mark this calendar
 
+    def month_of(self, time: Tensor) -> Tensor:
+        """Counted from the start of the calendar's cycle, as `time` is."""
+        # Every month starts within a few days of a multiple of the mean month.
+        nearest = (time + 15 * DAY).div(CYCLE_SECONDS // CYCLE_MONTHS, rounding_mode="trunc")
+        return nearest - (time < self.month_starts[nearest]).long()
+
     def forward(self, bars: Window) -> Tensor:
         # Reduced as integers: float32 holds a date only to two minutes.
         time = bars.times[:, -1:] % CYCLE_SECONDS
-        # Every month starts within a few days of a multiple of the mean month.
-        nearest = (time + 15 * DAY).div(CYCLE_SECONDS // CYCLE_MONTHS, rounding_mode="trunc")
-        month = nearest - (time < self.month_starts[nearest]).long()
+        month = self.month_of(time)
         first = month - month % self.months  # this month, and January
         start, end = self.month_starts[first], self.month_starts[first + self.months]
         shares = [
@@ -142,3 +146,14 @@ class Time(Feature):
         ]
         phase = torch.cat(shares, dim=1) * (2 * math.pi)
         return torch.cat([phase.sin(), phase.cos()], dim=1)
+
+
+class Calendar(Time):
+    """Each bar's hour, day of the week (0 is Sunday) and month (1 is January)."""
+
+    per_bar = True
+
+    def forward(self, bars: Window) -> Tensor:
+        time = bars.times[:, -self.history :] % CYCLE_SECONDS
+        hours, days = (time.div(length, rounding_mode="trunc") for length in (DAY // 24, DAY))
+        return torch.stack([hours % 24, (days + 4) % 7, self.month_of(time) % 12 + 1], dim=2)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from barsmith.core.arrays import Array, Mask
-from barsmith.signature import EQUITY, HELD_LOTS
+from barsmith.signature import EQUITY, HELD_LOTS, HELD_PROFITS
 
 
 class Outcome(NamedTuple):
@@ -46,3 +46,12 @@ class Reward:
 class EquityReward(Reward):
     def __call__(self, outcome: Outcome) -> Array:
         return np.asarray(outcome.gain - self.config.idle_penalty * outcome.idle)
+
+
+class BalanceReward(EquityReward):
+    """Counts a profit or a loss only when it is realised."""
+
+    def __call__(self, outcome: Outcome) -> Array:
+        floating = (outcome.after - outcome.before)[:, HELD_PROFITS].sum(axis=1)
+        at_risk = outcome.risk * np.maximum(outcome.before[:, EQUITY], 1e-9)
+        return np.asarray(super().__call__(outcome) - floating / at_risk)

@@ -1,12 +1,15 @@
 """Settings of the SDK's reward and of its sources of experience. Nothing here imports torch."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field
 
-from barsmith.account.settings import SizingConfig
+from barsmith.account.settings import ARTICLE_SIZING, SizingConfig
 from barsmith.core.config import Config
+
+ARTICLE_EPISODE = 6500  # bars: a pass over the whole range, up to this
 
 
 def _several(files: Any) -> Any:
@@ -20,6 +23,10 @@ class EquityRewardConfig(Config):
 
 class SourceConfig(Config):
     """Settings that sources share. A source's own config subclasses this one."""
+
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "article": {"sizing": ARTICLE_SIZING, "length": ARTICLE_EPISODE, "episodes": 200}
+    }
 
     sizing: SizingConfig = Field(default_factory=SizingConfig)
     episodes: int | None = Field(default=None, ge=1, le=100_000)
@@ -41,6 +48,8 @@ class NoisyModelConfig(SourceConfig):
 
 
 class HistoryConfig(Config):
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"article": {"sizing": ARTICLE_SIZING}}
+
     histories: Annotated[tuple[Path, ...], BeforeValidator(_several), Field(min_length=1)]
     """MQL5 Signals CSV files, Strategy Tester reports or their tables of deals."""
     timezone: str | None = None

@@ -8,9 +8,9 @@ import pyarrow as pa
 import torch
 
 from barsmith.core.errors import InputError, PluginError
-from barsmith.learn.catalog import catalog
+from barsmith.learn.catalog import Part, catalog
 from barsmith.learn.progress import Progress
-from barsmith.learn.recipe import Budget, nested
+from barsmith.learn.recipe import Budget, Recipe, nested, preset_of
 from barsmith.learn.torch_setup import seeded
 from barsmith.market.timeframes import timeframe_name
 from barsmith.policy.columns import ACTION_SIZE
@@ -43,6 +43,8 @@ def collect(
     *,
     out: File,
     settings: Mapping[str, Any] | None = None,
+    preset: str | None = None,
+    algorithm: str | None = None,
     seed: int = 0,
     plugins: Iterable[File] = (),
     progress: bool = True,
@@ -50,12 +52,13 @@ def collect(
 ) -> Dataset:
     """Let `source` trade `bars`, and write what happened to `out`.
 
+    With `algorithm`, the settings may be that trainer's too, and the dataset has its sizing.
     `options` are `Terms` and the options of `read_bars`.
     """
     for file in plugins:
         catalog().add_file(file)
     part, seed, shown = catalog().get("source", source), Budget.parse({"seed": seed}).seed, Progress(progress)
-    config = (part.config or SourceConfig).parse(nested(settings or {}))
+    config = _configured(part, nested(settings or {}), preset, algorithm)
     writable(out)
     model = getattr(config, "model", None)
     market = load(model).open_market(bars, **options) if model else open_market(bars, **options)
@@ -87,6 +90,18 @@ def collect(
         raise InputError(f"The source '{source}' made no decision on these bars; give it a longer range.")
     dataset.write(out)
     return dataset
+
+
+def _configured(part: Part, settings: dict[str, Any], preset: str | None, algorithm: str | None) -> Any:
+    config = part.config or SourceConfig
+    base = preset_of(config, preset, f"The source '{part.name}'")
+    if algorithm:
+        own = {key: settings.pop(key) for key in config.model_fields.keys() & settings.keys() - {"sizing"}}
+        sizing = Recipe.resolve(algorithm, settings, preset=preset).trainer.config.sizing
+        settings = own | {"sizing": sizing.model_dump()}
+    elif settings.get("model"):
+        base.pop("sizing", None)  # a model has its own
+    return config.parse(nested(base, settings))
 
 
 def _record(source: Source, name: str, rng: np.random.Generator, progress: Progress) -> pa.Table:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 from torch import Tensor
 
 from barsmith.account.settings import SizingConfig
@@ -16,11 +17,13 @@ from barsmith.export.build import build_model
 from barsmith.export.foreign import OnnxNetwork
 from barsmith.learn.catalog import import_file
 from barsmith.learn.recipe import Recipe
+from barsmith.learn.settings import ARTICLE_FEATURES, TrainerConfig
 from barsmith.learn.training_data import raw_features
 from barsmith.market.market import Market
 from barsmith.market.terms import Terms
 from barsmith.policy.observer import Observer
 from barsmith.policy.policy import Policy
+from barsmith.policy.settings import Names
 from barsmith.policy.window import Window
 from barsmith.readers.markets import open_market
 from barsmith.registry.model import Model
@@ -29,6 +32,11 @@ from barsmith.registry.versions import Registry
 from barsmith.runtime.card import Period
 
 CHECKED_BARS = 2000
+
+
+class ImportConfig(TrainerConfig):
+    features: Names = Field(default=ARTICLE_FEATURES, min_length=1)
+    """These stay the same in every release, since a network that was trained elsewhere depends on them."""
 
 
 class Adapter(Policy):
@@ -50,7 +58,7 @@ class Adapter(Policy):
 
 def features(bars: Any, settings: Mapping[str, Any] | None = None, **options: Any) -> pd.DataFrame:
     """What `Adapter.observe` gives, to train on elsewhere. A row is what is known as its bar opens."""
-    recipe = Recipe.without_trainer("features", settings)
+    recipe = Recipe.without_trainer("features", settings, ImportConfig)
     market = open_market(bars, **options).warmed_up(recipe.trainer.config.bars_needed)
     observer, raw = raw_features(recipe, market)
     layout, times = observer.layout, market.bars.times[market.first :].astype("datetime64[s]")
@@ -73,7 +81,7 @@ def import_model(
     """
     Registry().check_name(name)
     adapter = adapter if isinstance(adapter, type) else _adapter_in(Path(adapter))
-    recipe = Recipe.without_trainer("imported", adapter.settings)
+    recipe = Recipe.without_trainer("imported", adapter.settings, ImportConfig)
     config = recipe.trainer.config
     market = open_market(bars, **options).warmed_up(config.bars_needed)
     latest = market.between(max(market.first, len(market.bars) - CHECKED_BARS), len(market.bars))

@@ -1,0 +1,98 @@
+"""LightGBM on Barsmith's inputs and folds. Its trees are copied into tensors, so the file needs no LightGBM."""
+
+import torch
+from pydantic import Field
+from torch import nn
+
+from barsmith import hookimpl
+from barsmith.learn import Trainer, TrainerConfig, follow
+from barsmith.policy import Widths
+
+
+class Settings(TrainerConfig):
+    depths: Widths = (1, 2, 4)
+    """Depths of the trees to try. The depth and the number of trees are chosen on the held-out bars."""
+    trees: Widths = (25, 50, 100, 200, 400)
+    """Numbers of trees to try."""
+    learning_rate: float = Field(default=0.03, gt=0)
+    leaf_share: float = Field(default=0.01, gt=0, lt=0.5)
+    """The least share of the bars in a leaf."""
+
+
+class Trees(nn.Module):
+    """The sum of a booster's first trees. A leaf is its own child, so every walk takes `depth` steps."""
+
+    def __init__(self, booster, count, depth):
+        super().__init__()
+        nodes = []
+
+        def add(node):
+            number = len(nodes)
+            nodes.append([0, number, number, 0.0, node.get("leaf_value", 0.0)])
+            if "threshold" in node:
+                children = add(node["left_child"]), add(node["right_child"])
+                nodes[number][:4] = node["split_feature"], *children, node["threshold"]
+            return number
+
+        roots = [add(tree["tree_structure"]) for tree in booster.dump_model(count)["tree_info"]]
+        for name, column in zip(
+            ("inputs", "left", "right", "thresholds", "values"), zip(*nodes, strict=True), strict=True
+        ):
+            self.register_buffer(name, torch.tensor(column))
+        self.register_buffer("roots", torch.tensor(roots))
+        self.depth = depth
+
+    def forward(self, observation):
+        at = self.roots + (observation[:, :1] * 0).long()
+        for _ in range(self.depth):
+            lower = observation.gather(1, self.inputs[at]) <= self.thresholds[at]
+            at = torch.where(lower, self.left[at], self.right[at])
+        return self.values[at].sum(1, keepdim=True)
+
+
+class LightGbm(Trainer):
+    def train(self, session):
+        config, targets, inputs = self.config, session.targets, session.observations.cpu().numpy()
+        boosters = {
+            depth: [
+                self.boost(inputs[rows], targets.moves[rows], depth, session) for rows in targets.training
+            ]
+            for depth in config.depths
+        }
+
+        def evidence(choice):
+            depth, count = choice
+            folds = zip(boosters[depth], targets.held_out, strict=True)
+            held_out = [booster.predict(inputs[rows], num_iteration=count) for booster, rows in folds]
+            return float(targets.evidence([torch.from_numpy(each)[:, None] for each in held_out]))
+
+        depth, count = max(
+            ((depth, count) for depth in config.depths for count in config.trees), key=evidence
+        )
+        session.record("trees", depth=depth, count=count)
+        return follow(session, [Trees(booster, count, depth) for booster in boosters[depth]])
+
+    def boost(self, inputs, moves, depth, session):
+        import lightgbm  # here, so that `barsmith --help` stays quick
+
+        parameters = {
+            "max_depth": depth,
+            "learning_rate": self.config.learning_rate,
+            "min_data_in_leaf": max(int(self.config.leaf_share * len(moves)), 20),
+            "feature_fraction": 0.5,
+            "bagging_fraction": 0.5,
+            "bagging_freq": 1,
+            "max_bin": 63,
+            "seed": session.recipe.seed % 2**31,
+            "num_threads": torch.get_num_threads(),
+            "deterministic": True,
+            "force_col_wise": True,
+            "verbosity": -1,
+        }
+        data = lightgbm.Dataset(inputs, (moves - moves.mean()).numpy())  # the mean is drift, not timing
+        return lightgbm.train(parameters, data, max(self.config.trees))
+
+
+@hookimpl
+def register_trainers(register):
+    register("lightgbm", LightGbm, config=Settings, help="Gradient-boosted trees on the next bar's move.")
