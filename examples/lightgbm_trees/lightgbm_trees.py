@@ -1,4 +1,4 @@
-"""LightGBM on Barsmith's inputs and folds. Its trees are copied into tensors, so the file needs no LightGBM."""
+"""LightGBM on Barsmith's inputs and folds. The trees become tensors, so the file needs no LightGBM."""
 
 import torch
 from pydantic import Field

@@ -91,7 +91,7 @@ class Density(Learner):
         return error(mean + deviation * noise) + self.config.beta * divergence.mean(1)
 
     def surprise(self, batch: StateActions, noise: Tensor, threshold: float = 0) -> Tensor:
-        """[batch]: the negative ELBO, but no less than that of the likeliest `threshold` of logged actions."""
+        """[batch]: the negative ELBO, but no less than that of the likeliest `threshold` of actions."""
         losses = self.negative_elbo(self.market(batch.observation), batch.account, batch.action, noise)
         return losses.maximum(self.percentiles[round(100 * threshold)]) if threshold else losses
 

@@ -23,7 +23,7 @@ class PenaltyConfig(Config):
     """The weight of the KL term. A smaller one makes the density sharper."""
     learning_rate: float = Field(default=3e-3, gt=0)
     steps: int | None = Field(default=None, ge=1)
-    """Updates of the density. Default: half of a cycle's; with --dataset, as many as the policy's. At most 5,000."""
+    """Updates of the density. Default: half of a cycle's, or all with --dataset; 5,000 at most."""
     refit: bool | None = None
     """Fit the density of --init again instead of keeping it. Default: only with --dataset."""
 
@@ -47,7 +47,7 @@ class SpotConfig(TD3Config):
     }
 
     cycles: int | None = Field(default=None, ge=1, le=100)
-    """Rounds of collecting, fitting the density and training. They share the steps. Default: 3; 1 with --dataset."""
+    """Turns of collecting, fitting the density and training. Default: 3, or 1 with --dataset."""
     priority: bool = False
     """Draw more often from the dataset's episodes that earned more."""
     neighbour_reward: float = Field(default=0, ge=0, le=1)

@@ -6,7 +6,6 @@ from .data import Rows as Rows
 from .data import Samples as Samples
 from .ensemble import Ensemble as Ensemble
 from .folds import Folds as Folds
-from .forecast import Targets as Targets
 from .gymnasium_envs import TradingEnv as TradingEnv
 from .gymnasium_envs import TradingVectorEnv as TradingVectorEnv
 from .learner import Agent as Agent
@@ -31,6 +30,7 @@ from .settings import DEFAULT_FEATURES as DEFAULT_FEATURES
 from .settings import AgentConfig as AgentConfig
 from .settings import TrainerConfig as TrainerConfig
 from .sparsity import Sparsity as Sparsity
+from .targets import Targets as Targets
 from .training import Trainer as Trainer
 from .training import restore as restore
 from .training_data import Parent as Parent

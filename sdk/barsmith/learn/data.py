@@ -90,4 +90,7 @@ class Sampler:
         batch = self.data.batch(torch.searchsorted(like, shares, right=True).flatten(), self.fold)
         if not self.stacked:
             return batch
-        return map_aggregate(batch, lambda values: values.unflatten(0, (-1, self.data.batch_size)))
+        return map_aggregate(batch, self._by_member)
+
+    def _by_member(self, values: Any) -> Any:
+        return values.unflatten(0, (-1, self.data.batch_size))

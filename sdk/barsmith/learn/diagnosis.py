@@ -2,10 +2,8 @@
 
 from barsmith.learn.training_data import TrainingData
 
-SIGNAL = 2.0  # a t-statistic; the forecast was chosen on the same bars, so less often comes from noise
-FOUND_AT = (
-    3.5  # an edge is found about half of the time when its Sharpe ratio times the root of the years is this
-)
+SIGNAL = 2.0  # a t-statistic, which noise reaches in about one run of twenty
+FOUND_AT = 3.0  # Sharpe ratio times the root of the years, at which about half of planted edges are found
 
 
 def why_flat(signal: float, data: TrainingData) -> str:
@@ -17,12 +15,12 @@ def why_flat(signal: float, data: TrainingData) -> str:
     )
     if signal >= SIGNAL:
         return (
-            f"There is a signal before costs (t = {signal:.1f}), but no policy made enough of it after costs. "
-            f"{limit} Try a longer timeframe, or a symbol or broker with lower costs, and check that the costs "
-            "above are your broker's."
+            f"There is a signal before costs (t = {signal:.1f}), but too little of it is left after costs. "
+            f"{limit} Check that the costs are your broker's. Then try a longer timeframe, or a symbol or "
+            "a broker with lower costs."
         )
     return (
-        f"There is no clear signal, even before costs (t = {signal:.1f}). {limit} Try more years of bars (four "
-        "times as many halve that limit), another symbol or timeframe, or a feature of your own. More steps or "
-        "another seed will not help."
+        f"There is no clear signal, even before costs (t = {signal:.1f}). {limit} Try more years of bars "
+        "(four times as many halve that limit), another symbol or timeframe, or a feature of your own. "
+        "More steps or another seed will not help."
     )

@@ -1,5 +1,6 @@
 """Blocked, purged folds. Each leaves out one block of the range, so every bar both trains and validates."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -7,6 +8,8 @@ from typing import Self
 
 import torch
 from torch import Tensor
+
+from barsmith.sim.tables import ROWS_AT_ONCE
 
 MOST_PURGED = 0.05  # of the shortest block, on each side of a block
 
@@ -17,7 +20,7 @@ class Folds:
     blocks: tuple[range, ...]
     """The rows that each fold leaves out. The last block is the validation rows."""
     purged: int
-    """Rows on each side of a block that its fold leaves out too, since their windows or results reach into it."""
+    """Rows beside a block that its fold leaves out too, since their windows or results reach into it."""
 
     @classmethod
     def of(cls, rows: int, training_rows: int, count: int, window: int) -> Self:
@@ -51,3 +54,15 @@ class Folds:
 def states_at(states: Tensor, fold: Tensor, rows: Tensor) -> Tensor:
     """Rows of `states`, which is [folds, rows, width], or [1, rows, width] if all folds see the same."""
     return torch.embedding(states.flatten(0, 1), rows + fold % len(states) * states.shape[1])
+
+
+@torch.no_grad()
+def table_of(modules: Sequence[Callable[[Tensor], Tensor]], states: Tensor) -> Tensor:
+    """[folds, rows, width]: each fold's module on each row of its `states`."""
+    tables = states.expand(len(modules), -1, -1)
+    return torch.stack(
+        [
+            torch.cat([*map(each, table.split(ROWS_AT_ONCE))])
+            for each, table in zip(modules, tables, strict=True)
+        ]
+    )

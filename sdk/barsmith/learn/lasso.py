@@ -1,14 +1,20 @@
 """A sparse linear forecast for each fold. It is solved exactly, since noisy gradients hide a weak edge."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
 
 import torch
 from torch import Tensor, nn
 
+from barsmith.core.errors import InputError
+from barsmith.learn.targets import Targets
+from barsmith.learn.validation import NEAR_THE_BEST
+
+STRENGTHS = (1.0, 1.5, 2.0, 2.5, 3.0)
 MOST_INPUTS = 256
 TAIL = 1.5  # standard deviations
 STEPS = 200
-# An input's penalty is higher if it is old, if it is a tail, and if it changes fast and so costs more to trade.
+# A penalty is higher for an old input, for a tail, and for an input that changes fast and so costs more.
 AGE_COST, TAIL_COST, SPEED_COST = 0.3, 1.1, 0.5
 ROWS_AT_ONCE = 65_536
 
@@ -23,8 +29,49 @@ class LinearForecast(nn.Linear):
     def __init__(self, width: int) -> None:
         super().__init__(2 * min(width, MOST_INPUTS), 1)
 
+    def reset_parameters(self) -> None:
+        nn.init.zeros_(self.weight)
+        nn.init.zeros_(self.bias)
+
     def forward(self, input: Tensor) -> Tensor:
         return super().forward(terms(input))
+
+
+@torch.no_grad()
+def fit_linear(
+    states: Tensor, targets: Targets, ages: Tensor, start: Sequence[LinearForecast] = ()
+) -> tuple[list[LinearForecast], float]:
+    """Each fold's lasso, and their evidence. With `start`, the lasso corrects those forecasts.
+
+    The strength is the highest one that is not clearly behind the best on the joined held-out rows.
+    """
+    fits, held_out = [], []
+    for fold, state in enumerate(states.cpu().expand(len(targets.training), -1, -1)):
+        linear, rows = (
+            deepcopy(start[fold]) if start else LinearForecast(state.shape[1]),
+            targets.training[fold],
+        )
+        rest = targets.moves[rows] - linear(state[rows])[:, 0] if start else targets.moves[rows]
+        weights, biases = lasso_path(state[rows], rest, ages, STRENGTHS)
+        linear.weight.data, linear.bias.data = linear.weight + weights.T, linear.bias + biases
+        fits.append(linear)
+        held_out.append(linear(state[targets.held_out[fold]]))
+    scores = targets.evidence(held_out)
+    in_use = torch.stack([linear.weight.any(1) for linear in fits]).any(0)
+    near = in_use & (scores >= scores.where(in_use, -torch.inf).max() - NEAR_THE_BEST)
+    chosen = int(near.nonzero().max()) if near.any() else 0
+    for linear in fits:
+        linear.weight.data, linear.bias.data = linear.weight[[chosen]], linear.bias[[chosen]]
+    return fits, float(scores[chosen])
+
+
+def load_linear(stored: Mapping[str, Tensor], width: int, folds: int, source: str) -> list[LinearForecast]:
+    fits = [LinearForecast(width) for _ in range(folds)]
+    if stored["weight"].shape != (folds, *fits[0].weight.shape):
+        raise InputError(f"The forecast of {source} has other inputs or another number of validation_folds.")
+    for fold, linear in enumerate(fits):
+        linear.load_state_dict({name: stored[name][fold] for name in ("weight", "bias")})
+    return fits
 
 
 def lasso_path(

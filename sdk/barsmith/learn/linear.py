@@ -6,7 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from barsmith.learn.ensemble import Ensemble
-from barsmith.learn.forecast import Forecasts, fit_linear, table_of
+from barsmith.learn.folds import table_of
+from barsmith.learn.forecast import Forecasts
+from barsmith.learn.lasso import fit_linear
 from barsmith.learn.learner import Agent
 from barsmith.learn.population import Population
 from barsmith.learn.pretrained import Pretrained

@@ -53,7 +53,7 @@ class Stage(Generic[Member]):
 @dataclass(frozen=True)
 class Fitted(Generic[Member]):
     population: Population[Member]
-    """Each member at its best checkpoint. Members with the same place in their folds stop at the same step."""
+    """Each member at its best checkpoint, which is the same for one place in every fold."""
     scores: Scores
     """One for each place in a fold. Minus infinity if it has no trained checkpoint."""
     curve: list[dict[str, Any]]

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pydantic import Field
 
-from barsmith.core.config import Config
+from barsmith.core.config import Config, suggest
 from barsmith.core.errors import InputError, PluginError
 from barsmith.learn.catalog import Part, catalog
 from barsmith.learn.settings import TrainerConfig

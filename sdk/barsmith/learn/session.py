@@ -18,23 +18,23 @@ from barsmith.learn.data import Data, Rows, Samples
 from barsmith.learn.diagnosis import why_flat
 from barsmith.learn.ensemble import Ensemble
 from barsmith.learn.folds import Folds
-from barsmith.learn.forecast import Forecasts, Targets, fit_forecasts, fit_linear, table_of
+from barsmith.learn.inputs import Inputs
+from barsmith.learn.lasso import fit_linear
 from barsmith.learn.learner import Agent, Regularizer
 from barsmith.learn.loop import Fitted, Loop, Scores, Stage
 from barsmith.learn.population import Member, Population
-from barsmith.learn.pretrained import ForecastFirst, Pretrained
+from barsmith.learn.pretrained import Pretrained
 from barsmith.learn.progress import Progress
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.results import Results
 from barsmith.learn.run import Run
+from barsmith.learn.targets import Targets
 from barsmith.learn.torch_setup import seeded
 from barsmith.learn.training_data import Parent, TrainingData, trainable
 from barsmith.learn.validation import evidence, select_members
 from barsmith.market.market import Market
-from barsmith.policy.encoders import MlpEncoder
-from barsmith.policy.observer import Layout, Observer
+from barsmith.policy.observer import Observer
 from barsmith.policy.policy import Observing, Policy
-from barsmith.policy.settings import MlpConfig
 from barsmith.registry.model import Model
 from barsmith.registry.versions import WEIGHTS_FILE, Registry, Version
 from barsmith.runtime.card import Period
@@ -43,7 +43,6 @@ from barsmith.sim.environment import VectorEnvironment
 
 STEPS_PER_BAR, FEWEST_STEPS, MOST_STEPS = 0.6, 2000, 30_000
 STEPS_WITH_A_FORECAST = 1500  # its rewards have little noise, whatever the amount of data
-STATE_WIDTH = 16  # of a member's encoder, with a forecast
 
 
 class Session:
@@ -127,21 +126,18 @@ class Session:
     # What members see
 
     @cached_property
+    def _inputs(self) -> Inputs:
+        return Inputs(self, restoring=self._run.read_only and not self._run.folder)
+
+    @property
     def pretrained(self) -> list[Pretrained]:
         """For each fold, the frozen module from an observation to a state. Empty if they are the same."""
-        if not self._forecasts:
-            return [Pretrained(encoder, None) for encoder in self._encoders]
-        encoders = self._encoders or [None] * len(self.folds)
-        pairs = zip(encoders, self._forecasts.modules, strict=True)
-        return [Pretrained(*pair, self._forecasts.usual) for pair in pairs]
+        return self._inputs.pretrained
 
-    @cached_property
+    @property
     def fold_states(self) -> Tensor:
         """[folds, rows, width], or [1, rows, width] if all folds see the observation."""
-        if not self._forecasts:
-            return self._encoded
-        forecasts = (self._forecasts.table / self._forecasts.usual).to(self.device)
-        return torch.cat([self._encoded.expand(len(forecasts), -1, -1), forecasts[..., None]], dim=2)
+        return self._inputs.states
 
     @property
     def states(self) -> Tensor:
@@ -151,57 +147,11 @@ class Session:
     @property
     def reward_unit(self) -> float:
         """Divide rewards by it, and the same settings fit every market."""
-        return self._forecasts.reward_unit if self._forecasts else self.data.reward_unit
+        return (self._inputs.forecasts or self.data).reward_unit
 
     def encoder(self) -> tuple[nn.Module, int]:
         """A new encoder for one member, and the width of its output."""
-        if not self._forecasts:
-            return self._new_encoder()
-        layout = replace(self._layout, per_window=(*self._layout.per_window, "forecast"))
-        return ForecastFirst(MlpEncoder(MlpConfig(hidden=(STATE_WIDTH - 1,)), layout)), STATE_WIDTH
-
-    def _new_encoder(self) -> tuple[nn.Module, int]:
-        choice = self.recipe.parts["encoder"]
-        encoder = MlpEncoder(MlpConfig(), self._layout) if self._encoders else choice.build(self._layout)
-        with torch.no_grad():
-            encoded = encoder.eval()(self._encoded[0, :2].cpu())
-        if not isinstance(encoded, Tensor) or encoded.dim() != 2:
-            raise PluginError(
-                f"The encoder '{choice.part.name}' must return one tensor of shape [batch, width]."
-            )
-        return encoder.train(), encoded.shape[1]
-
-    @cached_property
-    def _encoders(self) -> list[nn.Module]:
-        """For each fold: the chosen encoder, fitted and frozen, if it has a method `pretrain(session)`."""
-        choice = self.recipe.parts.get("encoder")
-        if choice is None or not hasattr(choice.part.load(), "pretrain"):
-            return []
-        with seeded(self.recipe.seed, "pretrained"):
-            fitted = choice.build(self.observer.layout).pretrain(self.reusing())
-        each = fitted if getattr(choice.part.load(), "per_fold", False) else [fitted]
-        return [encoder.to(self.device).eval().requires_grad_(False) for encoder in each]
-
-    @cached_property
-    def _encoded(self) -> Tensor:
-        return (
-            table_of(self._encoders, self.observations[None]) if self._encoders else self.observations[None]
-        )
-
-    @property
-    def _layout(self) -> Layout:
-        if not self._encoders:
-            return self.observer.layout
-        flat = Layout(0, (), ("state",) * self._encoded.shape[2])
-        return getattr(self._encoders[0], "layout", flat)
-
-    @cached_property
-    def _forecasts(self) -> Forecasts | None:
-        if not getattr(self.config, "forecast", False):
-            return None
-        self.targets  # noqa: B018 (a dataset is checked before anything is fitted)
-        restoring = self._run.read_only and not self._run.folder
-        return fit_forecasts(self, self._encoded, self._layout, self._new_encoder, restoring)
+        return self._inputs.encoder_of_state()
 
     # The parts
 
@@ -215,7 +165,8 @@ class Session:
     def experience(self) -> Transitions:
         """Transitions from the simulator, or only those of `--dataset`."""
         reward, dataset = self.recipe.parts["reward"].build(), self._dataset
-        luck = self._forecasts.luck.to(self.device) if self._forecasts else None
+        forecasts = self._inputs.forecasts
+        luck = forecasts.luck.to(self.device) if forecasts else None
         if dataset:
             return offline_buffer(self.fold_states, dataset, self.data, reward, luck)
         return RolloutBuffer(self.fold_states, self.data, reward, self.config, luck)
@@ -281,8 +232,8 @@ class Session:
         config, folds = self.config, self.folds
         if not isinstance(data, Samples) and len(folds) > 1 and "experience" in vars(self):
             raise PluginError(
-                f"{type(data).__name__} must subclass barsmith.learn.Samples, so that no member trains on its "
-                "held-out bars. Or pass --set validation_folds=1."
+                f"{type(data).__name__} must subclass barsmith.learn.Samples, so that no member trains on "
+                "its held-out bars. Or pass --set validation_folds=1."
             )
         if not isinstance(data, Samples) or (isinstance(data, Rows) and self.pretrained):
             folds = folds.only_last()  # such data is made from `states` and `training_rows`
@@ -302,7 +253,7 @@ class Session:
     def select(
         self, name: str, members: Sequence[Agent], scores: Scores, most: int | None = None
     ) -> list[Agent]:
-        """The members of all folds whose places scored best, `most` places at most. It tells the user what it found."""
+        """The members of all folds whose places scored best, and a note on what was found."""
         least = self.config.min_evidence if self.config.validation else -np.inf
         chosen = [] if self._results.untrained else select_members(scores, least)[:most]
         kept = [member for place in chosen for member in members[place :: len(scores)]]
@@ -349,7 +300,7 @@ class Session:
         choice = self.recipe.parts.get("encoder")
         if choice and not self._results.exported and not hasattr(choice.part.load(), "pretrain"):
             with seeded(self.recipe.seed, "check"):
-                self.export(Observing(self.observer, self._new_encoder()[0]))
+                self.export(Observing(self.observer, self._inputs.chosen_encoder()[0]))
 
     def _members(self, stage: str, build: Callable[[int], Member], count: int) -> list[Member]:
         members = []

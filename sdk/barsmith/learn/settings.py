@@ -44,7 +44,7 @@ class TrainerConfig(Config):
     """The share of the range, at its end, that the last fold leaves out. With 0, nothing is validated."""
     validation_folds: int = Field(default=5, ge=1, le=20)
     """Blocks of the range, each left out by the members of one fold. With 1, only the end is left out."""
-    min_evidence: float = 1.25
+    min_evidence: float = 1.5
     """The validation score that a policy needs: the t-statistic of what its timing earned after costs."""
     sizing: SizingConfig = Field(default_factory=SizingConfig)
 
