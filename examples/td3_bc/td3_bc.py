@@ -7,7 +7,7 @@ from barsmith.learn import Regularizer
 
 
 class Settings(Config):
-    trainer_defaults: ClassVar = {"normalize_q": True}
+    trainer_defaults: ClassVar = {"normalize_q": True, "shared_encoder": False}
     alpha: float = 2.5
     """How much the critic counts beside the logged actions."""
 

@@ -1,9 +1,15 @@
 """MSFformer (Zhang and Hao, 2024) as a Barsmith plugin: a forecasting encoder and its trainer."""
 
 from barsmith import Register, hookimpl
-from barsmith_msfformer.settings import EncoderConfig, MSFformerConfig
+from barsmith_msfformer.settings import EncoderConfig, MSFformerConfig, PyramidConfig
 
 requires = ["td3"]
+
+
+@hookimpl
+def register_features(register: Register) -> None:
+    summary = "The mean move under each node of the pyramid."
+    register("pyramid", "barsmith_msfformer.feature:PyramidMeans", config=PyramidConfig, help=summary)
 
 
 @hookimpl

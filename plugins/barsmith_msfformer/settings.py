@@ -12,6 +12,11 @@ from barsmith_td3.settings import TD3_ARTICLE, TD3Config
 Children = Annotated[tuple[Annotated[int, Field(ge=2, le=32)], ...], Listed, Field(max_length=8)]
 
 
+class PyramidConfig(Config):
+    children: Annotated[Children, Field(min_length=1)] = (5, 4, 6)
+    """Children of a node, for each level above the bars."""
+
+
 class NetworkConfig(Config):
     """The settings that decide the shapes of a forecaster's weights."""
 
@@ -50,7 +55,15 @@ class ForecasterConfig(NetworkConfig):
     """Updates of the forecaster. Default: three passes over the training bars, and at most 4,000."""
 
 
+def _settings_of(model: Any) -> dict[str, Any]:
+    recipe = barsmith.Registry().resolve(model).manifest.provenance.recipe if model else {}
+    return dict(recipe.get("settings", {}))
+
+
 class EncoderConfig(ForecasterConfig):
+    # Smaller than for other series: there is one network for each fold, and little in prices to learn.
+    width: int = Field(default=16, ge=2, le=512)
+    layers: int = Field(default=1, ge=1, le=8)
     recent: int = Field(default=20, ge=0, le=1024)
     """The last bars whose features the policy also reads directly, beside the hidden state."""
     reuse: str | None = None
@@ -59,9 +72,14 @@ class EncoderConfig(ForecasterConfig):
     @property
     def trainer_defaults(self) -> dict[str, Any]:
         """A reused encoder brings its features."""
-        stored = barsmith.Registry().resolve(self.reuse).manifest.provenance.recipe if self.reuse else {}
-        features = ("candle", "volume", *DEFAULT_FEATURES[1:])
-        return {"history": 120, "features": stored.get("settings", {}).get("features", features)}
+        features = ("candle", "volume", *DEFAULT_FEATURES[1:], "pyramid")
+        return {"history": 120, "features": _settings_of(self.reuse).get("features", features)}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _follow_the_source(cls, values: Any) -> Any:
+        theirs = _settings_of(values.get("reuse")).get("encoder", {})
+        return {key: theirs[key] for key in ("width", "layers") if key in theirs} | values
 
     @field_validator("reuse")
     @classmethod
@@ -77,7 +95,7 @@ class MSFformerConfig(TD3Config):
     presets: ClassVar = {
         "article": TD3_ARTICLE
         | {
-            "encoder": {"children": (6, 5, 4), "layers": 3, "heads": 8, "frequency_weight": 0.7, "recent": 0},
+            "encoder": {"children": (6, 5, 4), "width": 32, "layers": 3, "heads": 8, "frequency_weight": 0.7, "recent": 0},
             "hidden": (1024, 1024),
             "tokens": 8,
             "gamma": 0,

@@ -9,6 +9,9 @@ from barsmith_td3.settings import TD3_ARTICLE, TD3Config
 
 
 class PenaltyConfig(Config):
+    # A logged trader may use inputs that the critics' encoder drops.
+    trainer_defaults: ClassVar[dict[str, Any]] = {"shared_encoder": False}
+
     weight: float | None = Field(default=None, ge=0)
     """The paper's lambda; 0 is no penalty. Default: 0.05, and up to 1 on a dataset that covers few bars."""
     warm_up: float = Field(default=0.1, ge=0, le=1)
@@ -37,6 +40,7 @@ class SpotConfig(TD3Config):
             "encoder.hidden": (1024, 1024),
             "hidden": (1024, 1024),
             "regularizer": {"hidden": (1024, 1024), "beta": 0.5, "learning_rate": 1e-3},
+            "shared_encoder": True,
             "normalize_q": True,
             "split_reward": True,
             "neighbour_reward": 1,

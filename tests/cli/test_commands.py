@@ -136,5 +136,5 @@ def test_a_mistyped_command_gets_a_suggestion(cli):
 def test_help_shows_the_string_under_each_setting_also_an_inherited_one(cli):
     shown = " ".join(cli("train", "spot", "--help").stdout.split())
     assert "history=20 Bars of each feature in an observation." in shown
-    assert "cycles=1 Rounds of collecting" in shown
+    assert "cycles= Turns of collecting" in shown
     assert "--deposit MONEY The opening balance. Default: 10000." in shown

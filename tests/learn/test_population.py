@@ -63,7 +63,9 @@ def test_each_member_learns_as_it_would_alone_under_torchs_adam(members, branchi
 @pytest.fixture
 def td3(bars):
     session = new_session(
-        Recipe.resolve("td3", {"members": 1, "sparsity": 0, "tau": 0.25}), open_market(bars[:900]), "cpu"
+        Recipe.resolve("td3", {"members": 1, "validation_folds": 1, "sparsity": 0, "tau": 0.25}),
+        open_market(bars[:900]),
+        "cpu",
     )
     population = Population([TD3Agent(session.config, session, 0)], CPU)
     with torch.no_grad():
@@ -98,8 +100,9 @@ def test_td3_aims_at_the_lower_critic_of_a_smoothed_action(td3):
         asked.append(action) or torch.tensor([5.0, 2.0])[:, None, None]
     )
     agent.live.critics.forward = lambda *_: torch.zeros(2, len(batch.reward), 1)
-    wanted = batch.reward / session.data.reward_unit + 0.5 * 2.0
-    assert agent.critic_loss(batch).item() == pytest.approx(wanted.square().mean().item(), rel=1e-5)
+    loss, risk = agent.critic_loss(batch), 0.3 * session.data.sizing.exposure(asked[0]).square()
+    wanted = batch.reward / session.reward_unit + 0.9 * (2.0 - risk)
+    assert loss.item() == pytest.approx(wanted.square().mean().item(), rel=1e-5)
     assert asked[0].abs().max() == 0.5 and asked[0].std().item() == pytest.approx(0.2, abs=0.02)
 
 

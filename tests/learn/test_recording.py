@@ -131,9 +131,11 @@ def test_every_algorithm_is_replayed_and_learns_the_same(bars, monkeypatch, reco
     def weights(patience):
         monkeypatch.setattr(recording, "CALLS_BEFORE_RECORDING", patience)
         recordings.clear()
-        recipe = Recipe.resolve(algorithm, settings | {"members": 2, "batch_size": 32}, steps=8)
+        recipe = Recipe.resolve(
+            algorithm, settings | {"members": 2, "validation_folds": 2, "batch_size": 32}, steps=8
+        )
         session = new_session(recipe, open_market(bars[:1200]), "cpu")
-        session.export, session.evidence = lambda policy: None, lambda population: [0.0] * len(population)
+        session.export, session.evidence = lambda policy: None, lambda population, folds: [0.0] * 2
         recipe.trainer.build().train(session)
         return session.results().weights
 

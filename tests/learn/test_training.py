@@ -93,13 +93,18 @@ def test_resume_names_what_changed(bars):
     with pytest.raises(barsmith.BarsmithError, match="no run to resume"):
         train(bars[:900], resume=True)
     train(bars[:900])
-    with pytest.raises(InputError, match=r"gamma = 0\.5, not 0\.9"):
-        train(bars[:900], settings={"gamma": 0.9}, resume=True)
+    with pytest.raises(InputError, match=r"gamma = 0\.9, not 0\.5"):
+        train(bars[:900], settings={"gamma": 0.5}, resume=True)
     with pytest.raises(InputError, match="other bars"):
         train(bars[:901], resume=True)
     with pytest.raises(InputError, match="already taken 30 steps"):
         train(bars[:900], steps=10, resume=True)
     assert train(bars[:900], steps=31, resume=True).version.number == 2
+
+
+def test_resume_takes_the_settings_that_are_left_out_from_the_run(bars):
+    first = train(bars[:900], settings={"gamma": 0.7})
+    assert train(bars[:900], resume=True).content == first.content
 
 
 def test_a_forgotten_resume_does_not_cost_the_unfinished_run(bars):
@@ -120,7 +125,7 @@ def test_a_forgotten_resume_does_not_cost_the_unfinished_run(bars):
 
 
 def test_init_continues_from_the_weights_and_inherits_the_bars_seen(bars):
-    parent = train(bars[:900], settings={"hidden": "8"})
+    parent = train(bars[:900], settings={"hidden": "8", "forecast": False})
     still = {"actor_learning_rate": 1e-12, "critic_learning_rate": 1e-12, "tau": 1e-12}
     child = barsmith.train(
         "td3", bars[1500:2400], name="child", init="m", steps=2, settings=still, progress=False
@@ -132,7 +137,7 @@ def test_init_continues_from_the_weights_and_inherits_the_bars_seen(bars):
         barsmith.backtest(each, bars[2400:2700], deposit=1e6).bars["wanted_lots"] for each in (child, parent)
     )
     assert ours.abs().max() > 0 and ours.to_numpy() == pytest.approx(theirs.to_numpy(), abs=1e-3)
-    with pytest.raises(InputError, match=r"m@1 do not fit.*\[2, 16, 42\].*\[2, 8, 42\]"):
+    with pytest.raises(InputError, match=r"m@1 do not fit.*\[10, 16, 42\].*\[10, 8, 42\]"):
         train(bars[:900], "wider", init="m", settings={"hidden": 16})
 
 
@@ -192,5 +197,5 @@ def test_on_cuda_graphs_replay_exactly_what_eager_steps_do(bars, monkeypatch):
     train(bars[:900], steps=27, device="cuda")
     graphed = train(bars[:900], steps=50, device="cuda", resume=True)
     monkeypatch.setattr(train_step, "WARM_UP_STEPS", 10**9)
-    assert len(captured) == 4
+    assert len(captured) == 5  # one of the forecast, and two of the policy in each run
     assert weights(graphed) == weights(train(bars[:900], "eager", steps=50, device="cuda"))

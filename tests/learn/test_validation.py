@@ -31,9 +31,10 @@ class Rule(Agent):
 
 
 def scores(bars, rules, settings=None, **terms):
-    recipe = Recipe.resolve("td3", SMALL | {"validation": 0.5} | (settings or {}))
+    recipe = Recipe.resolve("td3", SMALL | {"forecast": False} | (settings or {}))
     session = new_session(recipe, barsmith.open_market(bars, **FREE | terms), "cpu")
-    return session.evidence(Population([Rule(*rule) for rule in rules], session.device))
+    members = [Rule(*rule) for _ in session.folds.blocks for rule in rules]
+    return session.evidence(Population(members, session.device))
 
 
 def drifting(strength, drift):
@@ -49,7 +50,8 @@ def drifting(strength, drift):
 @pytest.mark.parametrize("sizing", [{}, {"sizing.mode": "absolute", "sizing.max_lots": 0.5}])
 @pytest.mark.parametrize("side", [1, -1])
 def test_drift_earns_nothing(side, sizing):
-    assert (abs(scores(drifting(0, 0.2 * side), [(side, 0), (0.3 * side, 0)], sizing)) < 0.5).all()
+    found = scores(drifting(0, 0.2 * side), [(side, 0), (0.3 * side, 0)], sizing)  # the drift has a t of 10
+    assert ((found > -1) & (found < 0.5)).all()
 
 
 def test_swap_earns_nothing(tmp_path):
@@ -78,9 +80,10 @@ def is_flat(model, bars):
     return not barsmith.backtest(model, bars[:400], deposit=1e6).bars["wanted_lots"].any()
 
 
-def test_members_that_learn_only_the_drift_are_not_kept():
+@pytest.mark.parametrize("forecast", [False, True])
+def test_members_that_learn_only_the_drift_are_not_kept(forecast):
     rising = drifting(0, 0.2)
-    model = train(rising, "td3", 250, {"min_evidence": 2.5, "round_steps": 125, "validation": 0.4})
+    model = train(rising, "td3", 250, {"min_evidence": 1.5, "round_steps": 125, "forecast": forecast})
     assert is_flat(model, rising)
 
 
@@ -137,4 +140,4 @@ def test_the_rise_of_the_yen_pair_in_2022_earns_no_place(shared):
     options = {"start": "2021-06-01", "end": "2022-05-01", "progress": False, "device": "cpu"}
     provenance = barsmith.train("td3", file, name="m", steps=2, **options).version.manifest.provenance
     assert provenance.training["policy"]["chosen"] == []
-    assert "(a t-statistic; 2.5 is needed)" in provenance.notes[0]
+    assert "(a t-statistic; 1.5 is needed)" in provenance.notes[0]

@@ -65,7 +65,9 @@ def test_every_public_name_resolves(package):
     module = import_module(package)
     assert find_spec(package) and len(module.__all__) >= 3
     assert all(
-        callable(value) or isinstance(value, int | tuple | str) or name in ("Listed", "Widths", "columns")
+        callable(value)
+        or isinstance(value, int | tuple | str | dict)
+        or name in ("Listed", "Widths", "columns")
         for name in module.__all__
         for value in [getattr(module, name)]
     )

@@ -19,6 +19,7 @@ check_trainer("moving-average")
 check_trainer("ridge", settings={"features": "candle,time,stochastic", "feature.stochastic.period": 5})
 check_trainer("td3", encoder="gru", regularizer="bc", settings={"batch_size": 32})
 check_trainer("sb3-sac")
+check_trainer("lightgbm", settings={"trees": "5,10"})
 """
 
 
@@ -48,7 +49,7 @@ def fake_install(site, name, source):
 
 def test_every_example_keeps_the_contract(tmp_path):
     packages = [file.parent for file in EXAMPLES.glob("*/pyproject.toml")]
-    assert len(packages) == 6
+    assert len(packages) == 7
     result = subprocess.run(
         [sys.executable, "-c", CHECK_EXAMPLES],
         env=install(tmp_path / "site", *packages),

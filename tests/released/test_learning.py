@@ -9,7 +9,7 @@ from safetensors.torch import load as load_tensors
 
 import barsmith
 from barsmith.core.storage import runs_of
-from barsmith.learn import restore
+from barsmith.learn import ARTICLE, restore
 from barsmith.learn.run import Run, packed, section
 from barsmith.sim import Dataset
 from barsmith.workflows.train import export_run
@@ -52,7 +52,7 @@ def test_inherited_weights_keep_their_calendar_for_generations(released):
     for name in ("td3", "child", "grandchild"):
         session = restore(name, market)
         agent = session.recipe.trainer.build()
-        session.evidence = lambda population: [float(member == best) * 9 for member in range(2)]
+        session.evidence = lambda population, folds: [float(member == best) * 9 for member in range(2)]
         with torch.no_grad():
             now = agent.train(session).members[0].encode(session.observations).numpy()
         assert now == pytest.approx(then[:, : now.shape[1]], abs=1e-4)
@@ -61,8 +61,9 @@ def test_inherited_weights_keep_their_calendar_for_generations(released):
 def test_a_run_keeps_its_calendar_on_every_resume_and_a_new_one_does_not(released):
     for steps in (60, 80):
         assert reads_the_old_calendar(resume(steps).version)
+    settings = TD3 | {"features": ARTICLE["features"]}
     assert not reads_the_old_calendar(
-        train(name="stopped", dataset="random.parquet", settings=TD3, steps=2).version
+        train(name="stopped", dataset="random.parquet", settings=settings, steps=2).version
     )
 
 

@@ -20,8 +20,11 @@ def session_on(bars, dataset, settings=None, **options):
 def test_transitions_are_what_the_simulator_gives(bars, tmp_path):
     out = tmp_path / "d.parquet"
     barsmith.collect("random", bars[:600], out=out, settings={"episodes": 1})
-    session = session_on(bars, out)
-    batch, deposit = session.experience.batch(torch.arange(60)), Dataset.read(out).column("equity")[0]
+    session = session_on(bars, out, {"forecast": False})
+    batch, deposit = (
+        session.experience.batch(torch.arange(60), torch.tensor(0)),
+        Dataset.read(out).column("equity")[0],
+    )
     market = barsmith.open_market(bars, deposit=deposit).warmed_up(256)
     env = VectorEnvironment(market, session.data.sizing, session.data.scales, session.data.market.first)
     env.reset([0])
@@ -39,15 +42,24 @@ def test_transitions_are_what_the_simulator_gives(bars, tmp_path):
     assert torch.equal(batch.next_account[:-1], batch.account[1:])
 
 
-def test_an_open_range_is_the_datasets_and_validation_bars_are_not_trained_on(bars, dataset_file):
+def test_an_open_range_is_the_datasets_and_held_out_bars_are_not_trained_on(bars, dataset_file):
     session = session_on(bars, dataset_file)
     assert 1495 < len(session.data.market.bars) <= 1500
-    assert session.training_rows - 4 < session.experience.rows.max() < session.training_rows
+    for weights, held_out in zip(
+        session.experience.weights(session.folds), session.folds.held_out, strict=True
+    ):
+        assert not held_out[session.experience.rows[:, weights]].any() and weights.float().mean() > 0.7
+
+
+def test_the_forecast_fits_only_the_bars_that_were_logged(bars, tmp_path):
+    barsmith.collect("random", bars, out=tmp_path / "d.parquet", settings={"episodes": 5, "length": 100})
+    session = session_on(bars, tmp_path / "d.parquet")
+    assert np.flatnonzero(session.targets.training.any(0)).tolist() == session.experience.rows[0].tolist()
 
 
 def test_bars_outside_the_range_are_not_used_but_count_as_seen(bars, dataset_file):
     session = session_on(bars, dataset_file, end=bars.index[1000].to_pydatetime())
-    assert session.experience.rows.max() < session.training_rows
+    assert session.experience.rows.max() < len(session.data.market) == 1000 - 256
     assert (
         max(period.end for period in session.results().seen) == Dataset.read(dataset_file).header.seen[0].end
     )

@@ -15,7 +15,7 @@ from barsmith.learn.sparsity import Sparsity
 from barsmith.learn.targets import Targets
 from barsmith.policy.encoders import SparseMlp
 
-STEPS_PER_ROW, FEWEST_STEPS, MOST_STEPS, ROUNDS = 0.1, 20, 5000, 10
+ROWS_PER_STEP, ROUNDS, LONGEST_ROUND = 10, 10, 500
 LEARNING_RATE, TAU = 3e-3, 0.01
 
 
@@ -83,7 +83,9 @@ def network_stage(
 ) -> Stage[Network]:
     config, folds, strengths = session.config, session.data.folds, len(session.config.sparsity)
     # Not from `--steps`: a run that is resumed with more steps must not change the inputs of its policy.
-    steps = config.forecast_steps or min(max(int(STEPS_PER_ROW * folds.rows), FEWEST_STEPS), MOST_STEPS)
+    steps = config.forecast_steps or ROUNDS * min(
+        max(folds.rows // ROWS_PER_STEP // ROUNDS, 2), LONGEST_ROUND
+    )
     deviation = max(float(targets.moves[targets.training[-1]].std()), 1e-6)
 
     def member(index: int) -> Network:

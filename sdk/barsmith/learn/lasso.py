@@ -11,6 +11,7 @@ from barsmith.learn.targets import Targets
 from barsmith.learn.validation import NEAR_THE_BEST
 
 STRENGTHS = (1.0, 1.5, 2.0, 2.5, 3.0)
+NO_CHANGE = 1e6  # a strength that keeps the forecast at its start
 MOST_INPUTS = 256
 TAIL = 1.5  # standard deviations
 STEPS = 200
@@ -52,7 +53,7 @@ def fit_linear(
             targets.training[fold],
         )
         rest = targets.moves[rows] - linear(state[rows])[:, 0] if start else targets.moves[rows]
-        weights, biases = lasso_path(state[rows], rest, ages, STRENGTHS)
+        weights, biases = lasso_path(state[rows], rest, ages, (*STRENGTHS, NO_CHANGE))
         linear.weight.data, linear.bias.data = linear.weight + weights.T, linear.bias + biases
         fits.append(linear)
         held_out.append(linear(state[targets.held_out[fold]]))

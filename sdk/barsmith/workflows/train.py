@@ -22,7 +22,7 @@ from barsmith.registry.model import Model
 from barsmith.registry.publishing import register
 from barsmith.registry.versions import Registry
 
-SHAPES = ("features", "history", "window", "validation_folds", "forecast", "members")
+SHAPES = ("features", "history", "window", "validation_folds", "forecast", "members", "shared_encoder")
 """The settings that another algorithm takes from `--init`, so that the weights fit."""
 
 

@@ -4,7 +4,7 @@ from barsmith_cic.profiles import SkillEvaluation
 SPLIT = 2400
 COSTS = {"spread": 6, "commission": 0, "swap": 0, "deposit": 100_000, "device": "cpu"}
 TERMS = {key: value for key, value in COSTS.items() if key != "device"}
-SMALL = {"members": 1, "history": 4, "features": "candle"}
+SMALL = {"validation_folds": 1, "history": 4, "features": "candle"}
 
 
 def quick(bars, name="quick", steps=10, settings=None, **options):

@@ -6,6 +6,9 @@ from safetensors.torch import load as load_tensors
 import barsmith
 from barsmith import InputError
 from barsmith.export.parity import sample_inputs
+from barsmith.learn.recipe import Recipe
+from barsmith.learn.training import new_session
+from barsmith_cic.rollouts import SkillRollouts
 from tests.plugins.cic.runs import SPLIT, TERMS, evaluation_of, quick, report_of
 
 REUSE = {"skills_from": "cic"}
@@ -93,12 +96,21 @@ def test_a_dataset_serves_stage_two_alone(trained, bars, tmp_path):
     assert report_of(quick(bars, settings=REUSE, dataset=dataset))["policy"]["chosen"] == [0]
 
 
-def test_neighbour_targets_change_what_the_critics_learn(trained, bars):
+def test_neighbour_targets_change_what_the_critics_learn(bars):
     plain, borrowed = (
-        report_of(quick(bars, steps=2, settings=REUSE | {"neighbour_reward": share}))["policy"]["curve"][-1]
+        report_of(quick(bars, steps=2, settings={"forecast": False, "neighbour_reward": share}))["policy"][
+            "curve"
+        ][-1]
         for share in (0, 1)
     )
     assert borrowed["losses"]["critic_loss"] < 0.8 * plain["losses"]["critic_loss"]
+
+
+def test_skills_that_all_folds_share_never_see_what_follows_a_state(bars):
+    session = new_session(Recipe.resolve("cic", {"forecast": False}), barsmith.open_market(bars), "cpu")
+    seen = SkillRollouts(session.config.skills, session).states
+    assert not (seen == session.states).all(1).any()
+    torch.testing.assert_close(seen.sort(0).values, session.states.sort(0).values)
 
 
 def test_a_short_run_reports_collapse_and_a_longer_resume_starts_stage_two_again(bars):

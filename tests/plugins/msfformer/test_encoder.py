@@ -14,10 +14,15 @@ from barsmith.learn.recipe import Recipe
 from barsmith.learn.training import new_session
 from barsmith.registry.versions import WEIGHTS_FILE
 from barsmith.runtime.sessions import has_gpu
-from barsmith_msfformer.reuse import STORED_AS
 from benchmarks.msfformer import check_parity
 
-SMALL = {"history": 24, "encoder.horizon": 6, "encoder.width": 8, "encoder.children": "4,6", "members": 1}
+SMALL = {
+    "history": 24,
+    "encoder.horizon": 6,
+    "encoder.width": 8,
+    "encoder.children": "4,6",
+    "validation_folds": 2,
+}
 
 
 def train(bars, name, algorithm="td3", settings=None, **options):
@@ -32,7 +37,7 @@ def session_of(bars, settings):
 
 def encoder_of(model):
     stored = load(model.version.read(WEIGHTS_FILE))
-    return {name: tensor.tolist() for name, tensor in stored.items() if name.startswith(STORED_AS)}
+    return {name: tensor.tolist() for name, tensor in stored.items() if name.startswith("encoder")}
 
 
 def forecast_of(model, bars):
@@ -87,9 +92,17 @@ def test_predict_and_a_client_get_the_same_forecast(first, bars, bars_file, cli)
     assert {name: served[name][0] for name in expected} == pytest.approx(expected)
 
 
-def test_the_artifact_holds_the_encoder_once(first):
+def test_the_pyramids_first_level_holds_the_same_hour_of_five_days(bars):
+    found = barsmith.features(bars[:500], {"features": "change,pyramid", "history": 120}).to_numpy()
+    changes, nodes = found[:, :120], found[:, 120:]
+    assert nodes.shape[1] == 24 + 6 + 1
+    np.testing.assert_allclose(nodes[:, :24], changes.reshape(-1, 5, 24).mean(1), atol=1e-5)
+    np.testing.assert_allclose(nodes[:, -1], changes.mean(1), atol=1e-5)
+
+
+def test_the_artifact_holds_each_folds_encoder_once(first):
     operators = [node.op_type for node in onnx.load_from_string(first.content).graph.node]
-    assert operators.count("Elu") == 2  # one for each coarser level
+    assert operators.count("Elu") == 2 * 2  # one for each coarser level
 
 
 def test_a_reused_encoder_is_unchanged_and_its_bars_count_as_seen(first, bars):
@@ -110,8 +123,8 @@ def test_init_keeps_the_encoder_that_its_policy_was_trained_on(first, bars):
         ({"history": 48}, "history=24", "history=48"),
         ({"window": 300}, "window=260", "window=300"),
         ({"encoder.horizon": 12}, "horizon=6", "horizon=12"),
-        ({"features": "candle,rsi"}, "features=candle,volume,rsi,cci,atr,macd,time", "features=candle,rsi "),
-        ({"feature.rsi.period": 7}, "rsi.period=14", "rsi.period=7"),
+        ({"features": "candle,rsi"}, "features=candle,volume,momentum", "features=candle,rsi "),
+        ({"feature.trend.bars": 7}, "trend.bars=6,18", "trend.bars=7"),
         ({"encoder.width": 16}, "width=8", "width=16"),
     ],
 )
@@ -155,12 +168,13 @@ def test_other_features_give_a_state_but_no_prices(bars):
 
 def test_the_forecaster_learns_from_the_bars_that_follow_and_from_no_validation_bar(bars):
     session = session_of(bars[:800], {"encoder.steps": 1})
-    training, validation = session.pretrained._examples(session)
-    last, layout = training.at(training.rows[-1:]), session.observer.layout
-    newest = layout.series(session.observations[: session.training_rows])[:, -1]
-    assert torch.equal(last.future[0].T, newest[-6:])
-    assert torch.equal(last.past[0, -1], newest[-7])
-    assert validation.rows.min() == session.training_rows
+    examples, validation = session.pretrained[0].encoder._examples(session)
+    first, last = (examples.rows[own] for own in examples.weights(session.folds))
+    end, layout = session.training_rows - session.folds.purged, session.observer.layout
+    example, newest = examples.at(last[-1:]), layout.series(session.observations[:end])[:, -1]
+    assert torch.equal(example.future[0].T, newest[-6:])
+    assert torch.equal(example.past[0, -1], newest[-7])
+    assert first.min() > validation[1].rows.min() == session.training_rows
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,13 @@ def session(market):
     """A session whose trainer has not started. Two members, so that they run stacked."""
 
     def make(settings=None, algorithm="spot", steps=12, device="cpu", **recipe):
-        settings = {"members": 2, "batch_size": 64, "features": "candle", "history": 4} | (settings or {})
+        settings = {
+            "members": 2,
+            "validation_folds": 2,
+            "batch_size": 64,
+            "features": "candle",
+            "history": 4,
+        } | (settings or {})
         return new_session(Recipe.resolve(algorithm, settings, steps=steps, **recipe), market, device)
 
     return make
@@ -34,7 +40,10 @@ def trained(session):
 
     def run(*arguments, **keywords):
         made = session(*arguments, **keywords)
-        made.export, made.evidence = lambda policy: None, lambda population: [0.0] * len(population)
+        made.export, made.evidence = (
+            lambda policy: None,
+            lambda population, folds: [0.0] * (len(population) // len(folds)),
+        )
         made.policy = made.recipe.trainer.build().train(made)
         return made
 

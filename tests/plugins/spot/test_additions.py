@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from barsmith.learn import NeighbourTargets, Transitions, nearest, neighbours
+from barsmith.learn.data import Sampler
 from barsmith_spot.buffers import Prioritised, diversity, episode_weights, novelty
 from barsmith_spot.cagrad import SplitCritics, cagrad, split_reward
 from tests.plugins.spot.test_spot import same_weights
@@ -29,7 +30,12 @@ def test_every_addition_changes_what_is_learned(trained, dataset):
 
 def test_the_actor_waits_for_its_critics(trained, dataset):
     def actor(limit, steps):
-        settings = {"max_critic_error": limit, "regularizer.weight": 0, "regularizer.steps": 1}
+        settings = {
+            "forecast": False,
+            "max_critic_error": limit,
+            "regularizer.weight": 0,
+            "regularizer.steps": 1,
+        }
         return (
             trained(settings, steps=steps, dataset=dataset)
             .results()
@@ -43,19 +49,22 @@ def test_the_actor_waits_for_its_critics(trained, dataset):
 
 def test_the_threshold_spares_likely_actions(session, dataset):
     made = session({"regularizer.threshold": 0.8, "regularizer.steps": 50}, dataset=dataset)
-    batch = made.experience.batch(torch.arange(1000))
+    batch = made.experience.batch(torch.arange(1000), torch.ones(1000).long())
     action = batch.action.clone().requires_grad_()
     made.regularizer(batch, action).backward()
     assert 0.05 < action.grad.any(1).float().mean() < 0.6
 
 
 def test_priority_draws_episodes_by_their_return(session, dataset):
-    logged = session(dataset=dataset).experience
+    made = session({"validation": 0}, dataset=dataset)
+    logged = made.experience
     data = Prioritised(logged)
     data.batch_size = 50_000
+    sampler = Sampler(data, made.folds, 1, made.device)
+    sampler.refresh()
     episodes = logged.episodes.unique()
     returns = logged.episodes.bincount(logged.total_rewards)[episodes]
-    shares = logged.episodes[data.sample(torch.Generator()).index].bincount(minlength=60)[episodes] / 50_000
+    shares = logged.episodes[sampler(torch.Generator()).index].bincount(minlength=60)[episodes] / 50_000
     weights = episode_weights(returns)
     assert (weights[returns.argsort()].diff() >= 0).all() and weights.min() > 0
     torch.testing.assert_close(shares, weights / weights.sum(), atol=0.005, rtol=0)
@@ -71,15 +80,15 @@ def test_the_search_is_exact_across_blocks(monkeypatch):
     )
 
 
-def test_neighbours_smooth_rewards_and_point_to_the_action_that_paid():
+def test_neighbours_smooth_rewards_and_point_to_the_action_that_paid(session):
     source = Transitions(torch.tensor([[-3.0], [3.0]]), 2000, 500)
     source.rows[:] = torch.arange(2000) % 2
-    size, state = torch.randn(2000).sign(), source.observations[source.rows[0], 0].sign()
+    size, state = torch.randn(2000).sign(), source.observations[0, source.rows[0], 0].sign()
     source.values[:, 10], source.values[:, 16] = size, size * state + torch.randn(2000)
     source.values[:, :10] = 0.05 * torch.randn(2000, 10)
-    targets = NeighbourTargets(source, 0, actions=True)
+    targets = NeighbourTargets(source, session({"validation": 0}), actions=True)
     targets.refresh(None, 0, np.random.default_rng(0))
-    pool = targets.batch(torch.arange(2000))
+    pool = targets.batch(torch.arange(2000), torch.tensor(0))
     better = pool.observation[:, 0].sign()
     assert (pool.reward[:, 0] - better * pool.action[:, 0]).std() < 0.5
     assert (targets.actions[:, 0] * better).mean() > 0.3
@@ -105,7 +114,10 @@ def test_cagrad_solves_its_problem():
 
 def test_the_parts_add_up(session, dataset):
     made = session(dataset=dataset)
-    batch, critics = made.experience.batch(torch.arange(50)), SplitCritics(3, [8], made.data.sizing, c=0)
+    batch, critics = (
+        made.experience.batch(torch.arange(50), torch.tensor(0)),
+        SplitCritics(3, [8], made.data.sizing, c=0),
+    )
     torch.testing.assert_close(split_reward(batch).reward.sum(1, keepdim=True), batch.reward)
     market, action = torch.randn(50, 3), batch.action.clone().requires_grad_()
     values = (

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import barsmith
-from barsmith.learn import Transitions
+from barsmith.learn import Folds, Transitions
 from barsmith.policy import Sizing, SizingConfig, action_for
 from barsmith_spot.density import StateActions, canonical_action
 
@@ -14,7 +14,7 @@ def same_weights(one, other):
 
 @pytest.mark.parametrize(("offline", "members"), [(False, 2), (True, 1)])
 def test_without_its_weight_spot_is_td3_bit_for_bit(trained, dataset, offline, members):
-    settings, data = {"members": members, "normalize_q": offline}, dataset if offline else None
+    settings, data = {"members": members, "normalize_q": offline, "shared_encoder": False}, dataset if offline else None
     td3 = trained(settings, "td3", dataset=data)
     assert same_weights(td3, trained(settings | {"regularizer.weight": 0}, dataset=data))
     spot = trained(settings, dataset=data)
@@ -27,12 +27,13 @@ def test_two_clusters(session, dataset):
 
     def learn(weight):
         settings = {"members": 1, "regularizer.weight": weight, "regularizer.steps": 500, "risk_aversion": 0}
+        settings |= {"forecast": False, "validation_folds": 1}
         made = session(
             settings | {"tau": 0.1, "gamma": 0, "round_steps": 20, "regularizer.warm_up": 0.6},
             steps=500,
             dataset=dataset,
         )
-        made.export, made.evidence = lambda policy: None, lambda population: [9.0]
+        made.export, made.evidence = lambda policy: None, lambda population, folds: [9.0]
         data, generator = Transitions(made.states, 2000, 64), torch.Generator().manual_seed(0)
         positions = torch.tensor([-0.5, 0.5]).repeat(1000) + 0.03 * torch.randn(2000, generator=generator)
         data.rows[:] = torch.randint(made.training_rows, (2000,), generator=generator)
@@ -79,7 +80,8 @@ def test_the_weight_comes_in_slowly(session, dataset):
 @pytest.mark.parametrize(("covered", "weight"), [(500, 1), (5000, 0.3), (50_000, 0.05)])
 def test_the_default_weight_falls_as_a_dataset_covers_more_bars(session, dataset, covered, weight):
     made = session({"regularizer.steps": 1}, dataset=dataset)
-    made.experience = Transitions(torch.zeros(covered, made.states.shape[1]), 50_000, 64)
+    width, vars(made.data)["folds"] = made.states.shape[1], Folds.of(covered, covered, 1, 0)
+    made.experience = Transitions(torch.zeros(covered, width), 50_000, 64)
     made.experience.rows[:] = torch.arange(50_000) % covered
     assert (
         made.regularizer.full_weight
@@ -98,11 +100,13 @@ def test_the_weight_cools_online_only(session, dataset):
             assert float(penalty.weight) == pytest.approx(weight)
 
 
-def test_each_cycle_goes_on_from_the_last(session):
-    made = session({"cycles": 3})
+def test_by_default_each_of_three_cycles_goes_on_from_the_last(session):
+    made = session({"round_steps": 4})
     made.export = lambda policy: None
     made.recipe.trainer.build().train(made)
     assert list(made.results().report) == [
+        "forecast-network",
+        "forecast",
         "density",
         "regularizer",
         "policy-1",
@@ -111,7 +115,7 @@ def test_each_cycle_goes_on_from_the_last(session):
         "density-3",
         "policy",
     ]
-    assert set(made.results().weights) == {"observer", "density", "policy"}
+    assert set(made.results().weights) == {"observer", "forecast", "forecast-network", "density", "policy"}
     assert made.results().report["policy"]["curve"][0]["scores"] == pytest.approx(
         made.results().report["policy-2"]["scores"], abs=1e-4
     )
@@ -140,4 +144,4 @@ def test_every_addition_runs_in_a_cuda_graph(trained, dataset, monkeypatch):
     for each in (settings, settings | pooled):
         replays.clear()
         trained(each, steps=40, dataset=dataset, device="cuda")
-        assert len(replays) == (20 - 2) + (40 - 4)
+        assert len(replays) == (40 - 2) + (40 - 4)

@@ -12,7 +12,14 @@ from barsmith.policy import Policy, action_for
 from barsmith.sim.dataset import ACTION_COLUMNS
 from barsmith_spot.density import canonical_action
 
-SMALL = {"members": 2, "features": "candle", "history": 4, "batch_size": 64, "min_evidence": -99}
+SMALL = {
+    "members": 2,
+    "validation_folds": 2,
+    "features": "candle",
+    "history": 4,
+    "batch_size": 64,
+    "min_evidence": -99,
+}
 
 
 class Buyer(Policy):
@@ -25,7 +32,9 @@ def _stored(bars, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("BARSMITH_HOME", str(folder))
-        patch.setattr(Session, "evidence", lambda session, population: [0.0, 0.0])  # keeps the last weights
+        patch.setattr(
+            Session, "evidence", lambda session, population, folds: [0.0, 0.0]
+        )  # keeps the last weights
         barsmith.publish(Buyer(), bars[:400], name="buyer")
         dataset, settings = (
             folder / "buyer.parquet",
