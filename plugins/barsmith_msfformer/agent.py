@@ -44,8 +44,8 @@ class CrossAttention(nn.Module):
 class AttendingActor(Actor):
     """The account is the attention's query. The actor gives the mean of a normal distribution of actions."""
 
-    def __init__(self, width: int, hidden: Sequence[int], tokens: int) -> None:
-        super().__init__(width, hidden)
+    def __init__(self, width: int, hidden: Sequence[int], tokens: int, sizing: Sizing | None) -> None:
+        super().__init__(width, hidden, sizing=sizing)
         self.attention = CrossAttention(ACCOUNT_SIZE, width, tokens)
         self.log_deviation = nn.Parameter(torch.full((ACTION_SIZE,), -1.5))
 
@@ -116,7 +116,7 @@ class MSFformerAgent(TD3Agent):
     def __init__(self, config: MSFformerConfig, session: Session, index: int, profitable: Tensor) -> None:
         super().__init__(config, session, index)
         width = session.encoder()[1]
-        self.live.actor = AttendingActor(width, config.hidden, config.tokens)
+        self.live.actor = AttendingActor(width, config.hidden, config.tokens, self.live.actor.sizing)
         self.live.critics = AttendingCritics(width, config.hidden, session.data.sizing, config.tokens)
         self.target = deepcopy(self.live).requires_grad_(False)
         self.profitable, self.sampling = profitable, Noise()

@@ -22,7 +22,9 @@ class PyramidMeans(Feature):
         pyramid, under = Pyramid(history, config.children), list(torch.eye(history))
         for below, level in zip(pyramid.levels, pyramid.levels[1:], strict=False):
             for node in level:
-                under.append(torch.stack([under[child] for child in pyramid.links[node] if child in below]).sum(0))
+                under.append(
+                    torch.stack([under[child] for child in pyramid.links[node] if child in below]).sum(0)
+                )
         bars = torch.stack(under[history:], dim=1)
         self.register_buffer("weights", bars / bars.sum(0), persistent=False)
 

@@ -95,7 +95,14 @@ class MSFformerConfig(TD3Config):
     presets: ClassVar = {
         "article": TD3_ARTICLE
         | {
-            "encoder": {"children": (6, 5, 4), "width": 32, "layers": 3, "heads": 8, "frequency_weight": 0.7, "recent": 0},
+            "encoder": {
+                "children": (6, 5, 4),
+                "width": 32,
+                "layers": 3,
+                "heads": 8,
+                "frequency_weight": 0.7,
+                "recent": 0,
+            },
             "hidden": (1024, 1024),
             "tokens": 8,
             "gamma": 0,

@@ -9,12 +9,22 @@ from barsmith.policy import ACCOUNT_SIZE, ACTION_SIZE, Sizing, TwinMlp, mlp, pos
 
 
 class Actor(nn.Module):
-    def __init__(self, width: int, hidden: Sequence[int], outputs: int = ACTION_SIZE) -> None:
+    """Given a `sizing`, its layers give a change to what is held, so that no output means no trade."""
+
+    reach: Tensor
+
+    def __init__(
+        self, width: int, hidden: Sequence[int], outputs: int = ACTION_SIZE, sizing: Sizing | None = None
+    ) -> None:
         super().__init__()
         self.layers = mlp(width + ACCOUNT_SIZE, hidden, outputs)
+        self.sizing = Sizing(sizing.config) if sizing else None
+        if sizing:  # near stops cost a trade each time, so they start far, where tanh is nearly 1
+            self.register_buffer("reach", torch.tensor([1.0, 1.0, 2.0] * 2), persistent=False)
 
     def forward(self, market: Tensor, account: Tensor) -> Tensor:
-        return self.layers(torch.cat([market, account], dim=1)).tanh()
+        output: Tensor = self.layers(torch.cat([market, account], dim=1))
+        return (output + self.reach * self.sizing.holding(account) if self.sizing else output).tanh()
 
 
 class Critics(nn.Module):

@@ -1,6 +1,6 @@
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter, model_validator
 
 from barsmith.learn import ARTICLE, AgentConfig
 from barsmith.policy import Widths
@@ -12,6 +12,8 @@ TD3_ARTICLE = ARTICLE | {
     "critic_learning_rate": 3e-4,
 }
 """The articles' discount, with the paper's objective and learning rates."""
+WITHOUT_A_FORECAST = {"members": 2, "gamma": 0.5, "tau": 0.01, "risk_aversion": 0.3}
+"""The defaults when rewards are mostly luck: each further bar in a value then adds more noise than skill."""
 
 
 class TD3Config(AgentConfig):
@@ -28,16 +30,16 @@ class TD3Config(AgentConfig):
     }
 
     forecast: bool = True
-    members: int = Field(default_factory=lambda given: 1 if given.get("forecast") else 2, ge=1, le=256)
+    members: int = Field(default=1, ge=1, le=256)
     hidden: Widths = (32, 32)
     """Widths of the actor's and the critics' layers."""
     shared_encoder: bool = True
     """The actor reads the critics' encoder instead of training one of its own."""
-    gamma: float = Field(default_factory=lambda given: 0.9 if given.get("forecast") else 0.5, ge=0, lt=1)
-    """The discount per bar. It is 0.5 with forecast=false, since each further bar then adds its luck."""
+    gamma: float = Field(default=0.95, ge=0, lt=1)
+    """The discount per bar. A cost is paid once, and is weighed against the gains of about 20 bars."""
     actor_learning_rate: float = Field(default=1e-3, gt=0)
     critic_learning_rate: float = Field(default=3e-3, gt=0)
-    tau: float = Field(default=0.01, gt=0, le=1)
+    tau: float = Field(default=0.03, gt=0, le=1)
     """How far target networks move at each actor update."""
     policy_delay: int = Field(default=2, ge=1)
     """Critic updates for each actor update."""
@@ -46,5 +48,14 @@ class TD3Config(AgentConfig):
     target_noise_clip: float = Field(default=0.5, ge=0)
     normalize_q: bool = False
     """Divide the actor's objective by the mean absolute Q, so that a regularizer's weight has no unit."""
-    risk_aversion: float = Field(default=0.3, ge=0)
+    risk_aversion: float = Field(default=0.15, ge=0)
     """The actor's penalty on squared exposure. It makes the size grow with the expected gain."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_a_forecast(cls, values: Any) -> Any:
+        return (
+            values
+            if TypeAdapter(bool).validate_python(values.get("forecast", True))
+            else WITHOUT_A_FORECAST | values
+        )

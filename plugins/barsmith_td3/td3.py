@@ -21,7 +21,7 @@ class Networks(nn.Module):
         super().__init__()
         self.encoder, width = session.encoder()
         self.actor_encoder = None if config.shared_encoder else session.encoder()[0]
-        self.actor = Actor(width, config.hidden)
+        self.actor = Actor(width, config.hidden, sizing=session.data.sizing if config.forecast else None)
         self.critics = Critics(width, config.hidden, session.data.sizing)
 
     def choose(self, observation: Tensor, market: Tensor, account: Tensor) -> Tensor:
@@ -74,7 +74,8 @@ class TD3Agent(Agent):
             wanted = torch.addcmul(batch.reward / self.reward_unit, batch.alive, future, value=config.gamma)
         values = live.critics(live.encoder(batch.observation), batch.account, batch.action)
         loss = nn.functional.mse_loss(values, wanted.expand_as(values))
-        return self.sparsity(loss, live.encoder, live.critics.layers.weights)
+        # With a forecast there is no luck to memorise, and decay would flatten the value of holding.
+        return self.sparsity(loss, live.encoder, None if config.forecast else live.critics.layers.weights)
 
     def actor_loss(self, batch: Batch) -> Tensor:
         with torch.no_grad():

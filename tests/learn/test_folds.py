@@ -104,7 +104,9 @@ def test_members_that_memorise_noise_score_nothing():
     assert fitted.scores.max() < 2.5
     seen = replace(session.folds, blocks=(*session.folds.blocks[1:], session.folds.blocks[0]))
     with torch.no_grad():
-        assert session.evidence(fitted.population, seen).min() > 8, "on rows that they trained on, they do score"
+        assert session.evidence(fitted.population, seen).min() > 8, (
+            "on rows that they trained on, they do score"
+        )
 
 
 def test_data_that_cannot_be_split_is_judged_on_the_validation_rows_alone():

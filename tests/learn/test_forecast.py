@@ -75,7 +75,9 @@ def test_rewards_keep_the_costs_and_lose_the_luck():
         experience.refresh(Population(agents, session.device), 0, np.random.default_rng(0))
     expected = experience.batch(torch.arange(len(experience)), experience.owners).reward.flatten()
     assert expected.std() < experience.total_rewards.std() / 4
-    assert expected.mean() < 0 and float(expected.mean()) == pytest.approx(float(experience.total_rewards.mean()), rel=0.3)
+    assert expected.mean() < 0 and float(expected.mean()) == pytest.approx(
+        float(experience.total_rewards.mean()), rel=0.3
+    )
 
 
 def test_a_flat_version_says_whether_there_was_a_signal_before_costs():

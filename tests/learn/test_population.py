@@ -100,8 +100,8 @@ def test_td3_aims_at_the_lower_critic_of_a_smoothed_action(td3):
         asked.append(action) or torch.tensor([5.0, 2.0])[:, None, None]
     )
     agent.live.critics.forward = lambda *_: torch.zeros(2, len(batch.reward), 1)
-    loss, risk = agent.critic_loss(batch), 0.3 * session.data.sizing.exposure(asked[0]).square()
-    wanted = batch.reward / session.reward_unit + 0.9 * (2.0 - risk)
+    loss, risk = agent.critic_loss(batch), 0.15 * session.data.sizing.exposure(asked[0]).square()
+    wanted = batch.reward / session.reward_unit + 0.95 * (2.0 - risk)
     assert loss.item() == pytest.approx(wanted.square().mean().item(), rel=1e-5)
     assert asked[0].abs().max() == 0.5 and asked[0].std().item() == pytest.approx(0.2, abs=0.02)
 

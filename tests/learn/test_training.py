@@ -93,7 +93,7 @@ def test_resume_names_what_changed(bars):
     with pytest.raises(barsmith.BarsmithError, match="no run to resume"):
         train(bars[:900], resume=True)
     train(bars[:900])
-    with pytest.raises(InputError, match=r"gamma = 0\.9, not 0\.5"):
+    with pytest.raises(InputError, match=r"gamma = 0\.95, not 0\.5"):
         train(bars[:900], settings={"gamma": 0.5}, resume=True)
     with pytest.raises(InputError, match="other bars"):
         train(bars[:901], resume=True)

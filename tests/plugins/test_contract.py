@@ -29,7 +29,7 @@ TRADES_AT_ONCE = {"cic": {"skills.least_exposure": 0}}  # or its barely trained 
 BUILT_IN = [
     name
     for name, part in catalog().parts("trainer").items()
-    if catalog().plugins[part.plugin].version.startswith("barsmith ")
+    if catalog().plugins[part.plugin].version.startswith(("barsmith ", "built in"))
 ]
 
 

@@ -104,3 +104,10 @@ def test_one_model_fits_any_account(rule, bars):
     assert rule.run(inputs._replace(accounts=larger)).extras == pytest.approx(
         10 * rule.run(inputs).extras, rel=1e-4
     )
+
+
+@pytest.mark.parametrize("settings", [{}, {"both_sides": True}, {"mode": "absolute"}])
+def test_the_holding_action_keeps_what_is_held(settings):
+    sizing, account = Sizing(SizingConfig(**settings)), torch.zeros(3, 10)
+    account[0, 0], account[1, 5] = 0.3, 0.1
+    torch.testing.assert_close(sizing.exposures(sizing.holding(account)), account[:, ::5])

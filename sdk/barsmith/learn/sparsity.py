@@ -30,8 +30,8 @@ class Sparsity(nn.Module):
         """The strength grows slowly, since inputs that matter only together take longer to learn."""
         self.strength.fill_(self.full * min(1, 0.1 + step / self.ramp))
 
-    def forward(self, loss: Tensor, encoder: nn.Module, head: nn.Module) -> Tensor:
+    def forward(self, loss: Tensor, encoder: nn.Module, head: nn.Module | None) -> Tensor:
         """The loss with its penalty. The head pays too, or it would grow as the encoder shrinks."""
         if not self.used:
             return loss
-        return loss + self.strength * (penalty_of(encoder) + self.decay * penalty_of(head))
+        return loss + self.strength * (penalty_of(encoder) + (self.decay * penalty_of(head) if head else 0))

@@ -67,7 +67,14 @@ class Sizing(nn.Module):
         buy, sell = held.where(kept, wanted).split(1, dim=-1)
         return buy - sell
 
-    def _halved_leverage(self, stop: Tensor) -> Tensor | float:
+    def holding(self, account: Tensor) -> Tensor:
+        """[accounts, 6]: the action that keeps what is held, with the farthest levels."""
+        sizes = account[:, columns.EXPOSURES] * self._halved_leverage(1.0)
+        buy, sell = (sizes - 1 if self.config.both_sides else (sizes - sizes.flip(1)) / 2).split(1, dim=1)
+        far = buy * 0 + 1  # no shape is computed, so a CUDA graph can capture it
+        return torch.cat([buy, far, far, sell, far, far], dim=1)
+
+    def _halved_leverage(self, stop: Tensor | float) -> Tensor | float:
         """Twice the ratio of a stop's distance to the nearest one: a wider stop allows fewer lots."""
         if not self.by_risk:
             return 2.0

@@ -14,7 +14,10 @@ def same_weights(one, other):
 
 @pytest.mark.parametrize(("offline", "members"), [(False, 2), (True, 1)])
 def test_without_its_weight_spot_is_td3_bit_for_bit(trained, dataset, offline, members):
-    settings, data = {"members": members, "normalize_q": offline, "shared_encoder": False}, dataset if offline else None
+    settings, data = (
+        {"members": members, "normalize_q": offline, "shared_encoder": False},
+        dataset if offline else None,
+    )
     td3 = trained(settings, "td3", dataset=data)
     assert same_weights(td3, trained(settings | {"regularizer.weight": 0}, dataset=data))
     spot = trained(settings, dataset=data)
