@@ -1,7 +1,7 @@
-"""The articles' experiment, and a longer test of the same idea. Every setting is its default.
+"""The articles' experiment, and a longer test of the same idea.
 
 1. Each algorithm, over three seeds: train on EURUSD H1 from January to July 2023, and trade August.
-2. A four-fold walk-forward from 2021 on EURUSD and XAUUSD: TD3, ridge regression, and buy-and-hold.
+2. A four-fold walk-forward from 2021 on EURUSD and XAUUSD: TD3, the linear baseline, and buy-and-hold.
 
 Without --eurusd it runs on simulated bars. A trainer that is missing or fails is reported, the rest go
 on, and the exit status is then 1. Ctrl-C prints what has been finished.
@@ -24,13 +24,12 @@ from barsmith.workflows.folds import Fold, FoldPlan
 from barsmith.workflows.jobs import Job, JobRunner, PortableRecipe, Trained, job_runner
 from barsmith.workflows.walkforward import joined, strategy_of
 from barsmith.workflows.workers import Workers
-from benchmarks.harness import ROOT, print_table, temporary_home
+from benchmarks.harness import print_table, temporary_home
 
 NO_FILE = (
     "These are SIMULATED bars with no edge. For the real experiment, pass --eurusd FILE and --xauusd FILE: "
     "H1 bars from 2021 on, which `barsmith mt5 fetch` gets from your broker (see docs/metatrader.md)."
 )
-RIDGE = ROOT / "examples" / "ridge" / "ridge.py"
 TRAIN_FROM, TEST_FROM, TEST_TO, WALK_FROM = "2023-01-01", "2023-08-01", "2023-09-01", "2021-01-01"
 COLUMNS = "Trades | Net profit | Profit factor | Sharpe (90% interval) | Random traders beaten | Verdict"
 
@@ -80,7 +79,12 @@ def august(options: argparse.Namespace) -> list[Entry]:
     split = open_market(options.eurusd, symbol="EURUSD", start=TEST_FROM).first
     folds = [Fold(market.first, split, split, len(market.bars))]
     return [
-        Entry(f"{name}, seed {seed}", market, folds, {"algorithm": name, "seed": seed, **settings(options)})
+        Entry(
+            f"{name}, seed {seed}",
+            market,
+            folds,
+            {"algorithm": name, "seed": seed, "preset": options.preset, **settings(options)},
+        )
         for name in options.algorithms
         for seed in options.seeds
     ]
@@ -89,7 +93,7 @@ def august(options: argparse.Namespace) -> list[Entry]:
 def walk(options: argparse.Namespace, symbol: str) -> list[Entry]:
     market = open_market(getattr(options, symbol.lower()), symbol=symbol, start=WALK_FROM).warmed_up(256)
     folds = FoldPlan(folds=4).sized_for(market).cut(market)
-    recipes = [{"algorithm": "td3", **settings(options)}, {"algorithm": "ridge", "plugins": [RIDGE]}]
+    recipes = [{"algorithm": "td3", **settings(options)}, {"algorithm": "linear"}]
     return [Entry(recipe["algorithm"], market, folds, recipe) for recipe in recipes]
 
 
@@ -142,8 +146,9 @@ def main() -> None:
     parser.add_argument("--algorithms", nargs="*", default=["td3", "spot", "msfformer", "cic"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--walk", nargs="*", choices=["EURUSD", "XAUUSD"], help="default: all with bars")
+    parser.add_argument("--preset", help="for August: `article` sets each algorithm up as its article does")
     parser.add_argument("--steps", type=int, help="only to try the command out")
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="not for ridge")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="not for linear")
     options = parser.parse_args()
     if options.walk is None:
         options.walk = ["EURUSD", "XAUUSD"] if options.xauusd else ["EURUSD"]
@@ -164,7 +169,7 @@ def run(options: argparse.Namespace) -> None:
     with suppress(KeyboardInterrupt), job_runner(Workers(device=options.device, jobs=options.jobs)) as runner:
         for entry in entries:
             entry.prepare(runner)
-        queue = sorted(entries, key=lambda entry: entry.label == "ridge")  # the quick ones last
+        queue = sorted(entries, key=lambda entry: entry.label == "linear")  # the quick ones last
         places = [(entry, fold) for entry in queue for fold in range(len(entry.jobs))]
         for index, result in runner.attempt([job for entry in queue for job in entry.jobs]):
             owner, fold = places[index]

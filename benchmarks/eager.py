@@ -77,7 +77,7 @@ def main() -> None:
     args = parser.parse_args()
     rows: list[Row] = []
     for algorithm in args.algorithms:
-        recipe = Recipe.resolve(algorithm, {"members": 1})
+        recipe = Recipe.resolve(algorithm, {"members": 1, "validation_folds": 1, "sparsity": 1.5})
         session = TimingSession(recipe, open_market(simulated_bars(12_000)), pick_device(args.device))
         session.rows, session.rounds = rows, args.rounds
         fit(session)

@@ -122,7 +122,7 @@ def fit(data: Dataset, settings: dict[str, Any], seed: int) -> tuple[Forecasting
             forecaster.head.weight.requires_grad_(False).zero_()
         return forecaster
 
-    stage = forecasting(build, training, validation, config.steps, config.weight_decay)
+    stage = forecasting(build, training, [validation], config.steps, config.weight_decay)
     with seeded(seed):
         population = Population([stage.member(0)], data.values.device)
     with training_on(population.device):

@@ -29,6 +29,8 @@ STRENGTHS = {kind: [strength] for kind, strength in WEAK.items()} | {
 }
 TARGETS = {(edge, 0.2): 0.9 for edge in ("reversion", "session")}
 TARGETS |= {(edge, 0.1): 0.8 for edge in ("reversion", "session")}
+WEAK_TARGETS = {"td3": 0.7, "spot": 0.6, "msfformer": 0.6, "cic": 0.6}
+MOST_TRADED, MOST_EDGES = 0.2, 2  # of the markets with nothing to time: a share, and a count
 COLUMNS = "Edge | Strength | Rule's Sharpe | Capture | Each market | Traded | `edge` | Training, s | Target"
 
 
@@ -75,19 +77,21 @@ def pooled(futures: list[Future]) -> float:
     return np.nan if None in captures else np.average(captures, weights=references)
 
 
-def cells(variant: str, edge: str, strength: float, futures: list[Future]) -> list[object]:
+def cells(
+    variant: str, edge: str, strength: float, target: float | None, futures: list[Future]
+) -> list[object]:
     runs, capture = [future.result() for future in futures], pooled(futures)
-    each = "" if np.isnan(capture) else ", ".join(f"{run['capture']:.2f}" for run in runs)
+    each = "" if np.isnan(capture) or edge == "all" else ", ".join(f"{run['capture']:.2f}" for run in runs)
     return [
         f"{edge} {variant}".strip(),
-        f"{strength:g}",
+        "" if edge == "all" else f"{strength:g}",
         f"{np.mean([run['reference'] for run in runs]):.1f}",
-        each and f"{capture:.2f}",
+        "" if np.isnan(capture) else f"{capture:.2f}",
         each,
         f"{sum(run['trades'] > 0 for run in runs)} of {len(runs)}",
         sum(run["verdict"] == "edge" for run in runs),
         f"{np.median([run['seconds'] for run in runs]):.0f}",
-        TARGETS.get((edge, strength), ""),
+        target or "",
     ]
 
 
@@ -109,8 +113,15 @@ def main() -> None:
             (variant, *market): [pool.submit(measure, *market, seed, variant, args) for seed in args.seeds]
             for variant, market in product(args.variant or [""], WEAK.items() if args.weak else usual)
         }
-        print_table(COLUMNS, (cells(*names, futures) for names, futures in rows.items()))
-    short = (pooled(futures) < TARGETS.get(names[1:], -np.inf) for names, futures in rows.items())
+        targets = {names: TARGETS.get(names[1:]) for names in rows}
+        for variant in (args.variant or [""]) if args.weak else ():
+            rows[variant, "all", 0] = [run for market in WEAK.items() for run in rows[variant, *market]]
+            targets[variant, "all", 0] = WEAK_TARGETS.get(args.algorithm)
+        print_table(COLUMNS, (cells(*names, targets[names], futures) for names, futures in rows.items()))
+    short = [pooled(futures) < (targets[names] or -np.inf) for names, futures in rows.items()]
+    empty = [run.result() for names, runs in rows.items() if names[1] in ("noise", "drift") for run in runs]
+    short.append(sum(run["trades"] > 0 for run in empty) > MOST_TRADED * len(empty))
+    short.append(sum(run["verdict"] == "edge" for run in empty) > MOST_EDGES)
     sys.exit(args.check and any(short))
 
 

@@ -30,6 +30,7 @@ from benchmarks.harness import Row, conclude, interleave, options
 from benchmarks.training import rate
 
 WINDOWS = 256
+ONE_LARGE_NETWORK = {"validation_folds": 1, "encoder.width": 32, "encoder.layers": 2, "min_evidence": -100}
 
 
 class DenseAttention(nn.Module):
@@ -136,7 +137,7 @@ def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--device", default="auto")
     arguments = parser.parse_args()
-    device, recipe = pick_device(arguments.device), Recipe.resolve("msfformer", {"min_evidence": -100})
+    device, recipe = pick_device(arguments.device), Recipe.resolve("msfformer", ONE_LARGE_NETWORK)
     session = TimingSession(recipe, open_market(simulated_bars(4000)), device)
     session.rounds = arguments.rounds
     with training_on(device):

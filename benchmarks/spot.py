@@ -15,7 +15,7 @@ import torch
 
 import barsmith
 from barsmith.cli.recipe_options import parse_pairs
-from barsmith.learn import Fitted, Session, Stage, TrainingData
+from barsmith.learn import ARTICLE, Fitted, Session, Stage, TrainingData
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.torch_setup import pick_device
 from barsmith.learn.training import fit
@@ -31,6 +31,9 @@ TRADERS = {"poor": (0.0, 0.5, 1.0, 0.1), "fair": (0.0, 0.5, 0.5, 0.1), "buyer": 
 """Each one's bias, size, weight on a false trend, and noise."""
 STARTS = {48: "2015-01-01", 12: "2018-01-01", 6: "2018-07-01"}
 """The first day of a dataset, by its length in months."""
+CRITICS_ALONE = {"forecast": False, "validation_folds": 1, "members": 5, "sparsity": "1,1.5,2.5,4"}
+CRITICS_ALONE |= {"features": ARTICLE["features"], "shared_encoder": True}
+"""The critics must find the edge themselves, which is where SPOT's penalty and the additions act."""
 ADDITIONS = [
     "",
     "priority=true",
@@ -94,7 +97,7 @@ def _earnings(gains: Any, years: float, reference: float) -> tuple[float, float]
 
 def offline(seed: int, trader: str, months: int, variant: str, args: argparse.Namespace) -> list[list[float]]:
     """For each member: capture, yearly profit, mean Q and the mean discounted return that followed."""
-    settings, planted = {"members": 5} | parse_pairs([*args.set, *variant.split()]), reversion(seed, args)
+    settings, planted = CRITICS_ALONE | parse_pairs([*args.set, *variant.split()]), reversion(seed, args)
     with temporary_home() as home:
         market, file = planted.period(STARTS[months], SPLIT), home / "logged.parquet"
         logged(planted, market, trader, file)

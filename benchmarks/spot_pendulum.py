@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from barsmith import open_market, simulated_bars
-from barsmith.learn import Session, TrainingData, Transitions
+from barsmith.learn import Folds, Session, States, TrainingData, Transitions
 from barsmith.learn.buffers import equivalent_actions
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.torch_setup import pick_device
@@ -58,8 +58,11 @@ class PendulumSession(Session):
     def log(self) -> None:
         self.data = PendulumData(self.recipe, self.data.market, self.device)
         states, torques, rewards = swing(logged_policy, seed=2 * self.recipe.seed)
+        vars(self.data)["folds"] = Folds.of(states[..., 0].numel(), states[..., 0].numel(), 1, 0)
         self.states = states.flatten(0, 1).to(self.device)
-        data = self.experience = Transitions(self.states, torques.numel(), self.config.batch_size)
+        data = self.experience = Transitions(
+            States(self.states[None]), torques.numel(), self.config.batch_size
+        )
         data.rows[:] = torch.arange(len(data)) + torch.tensor([[0], [EPISODES]])
         actions = torch.from_numpy(
             equivalent_actions(action_for(torques.flatten(), 0, 0).numpy(), np.random.default_rng(0))
@@ -70,7 +73,7 @@ class PendulumSession(Session):
     def encoder(self) -> tuple[nn.Module, int]:
         return nn.Identity(), 3
 
-    def evidence(self, population: Any) -> Any:
+    def evidence(self, population: Any, folds: Any = None) -> Any:
         return np.zeros(len(population))
 
     def export(self, policy: Any) -> Any:
@@ -94,7 +97,11 @@ def logged(seed: int) -> list[tuple[float, float, float]]:
 
 
 def trained(algorithm: str, seed: int, steps: int, device: str) -> list[tuple[float, float, float]]:
-    settings = SETTINGS | ({"regularizer": PENALTY | {"steps": steps // 2}} if algorithm == "spot" else {})
+    settings = (
+        SETTINGS
+        | {"forecast": False, "validation_folds": 1, "shared_encoder": True}
+        | ({"regularizer": PENALTY | {"steps": steps // 2}} if algorithm == "spot" else {})
+    )
     recipe = Recipe.resolve(algorithm, settings, seed=seed, steps=steps, dataset="pendulum")
     session = PendulumSession(recipe, open_market(simulated_bars(1000)), pick_device(device))
     torch.manual_seed(seed)

@@ -24,12 +24,12 @@ def peak() -> str:
 
 
 def search(dataset: str, episodes: int) -> tuple[str, str]:
-    recipe = Recipe.resolve("spot", {"validation": 0.05}, dataset=dataset)
+    recipe = Recipe.resolve("spot", {"validation": 0, "forecast": False}, dataset=dataset)
     data = new_session(recipe, barsmith.open_market(barsmith.simulated_bars(BARS)), "cpu").experience
-    embedding = RandomEmbedding(data.observations.shape[1], 10, 6)
+    embedding = RandomEmbedding(data.states.width, 10, 6)
     points = torch.empty(episodes * 3591, 16)  # the training bars' transitions, and some of them again
     for index in torch.arange(len(points)).split(16_384):
-        points[index] = embedding(*data.batch(index % len(data))[:3])
+        points[index] = embedding(*data.batch(index % len(data), index * 0)[:3])
     nearest(points[:QUERIES], points, 16)
     return f"Loading it, and an exact search among {len(points):,} points", peak()
 

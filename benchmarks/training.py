@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from barsmith import open_market, simulated_bars
-from barsmith.learn import Population
+from barsmith.learn import ARTICLE, Population
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.torch_setup import training_on
 from barsmith.learn.train_step import TrainStep
@@ -25,6 +25,7 @@ from benchmarks.harness import Row, conclude, interleave, options, peer_python, 
 
 # 26 bars of 9 features, 8 time harmonics and 10 account features make 252 inputs.
 SAME_NETWORK = {"history": 26, "encoder.hidden": "", "hidden": "256,256", "sparsity": 0}
+SAME_NETWORK |= {"features": ARTICLE["features"], "forecast": False, "validation_folds": 1}
 PEER_NAMES = {"sb3": "Stable-Baselines3", "d3rlpy": "d3rlpy"}
 
 

@@ -75,7 +75,7 @@ class Prioritised(Transitions):
     """Samples an episode by its weight, then one of its transitions uniformly."""
 
     def __init__(self, logged: Transitions) -> None:
-        super().__init__(logged.observations, 0, logged.batch_size, logged.luck)
+        super().__init__(logged.states, 0, logged.batch_size, logged.luck)
         self.rows, self.values, self.exposures = logged.rows, logged.values, logged.exposures
         self.episodes = logged.episodes.unique(return_inverse=True)[1]
 

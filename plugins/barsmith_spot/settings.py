@@ -1,11 +1,11 @@
 from typing import Any, ClassVar
 
-from pydantic import Field, TypeAdapter, model_validator
+from pydantic import Field, model_validator
 
 from barsmith import Config
 from barsmith.policy import Widths
 from barsmith.sim import SourceConfig
-from barsmith_td3.settings import TD3_ARTICLE, TD3Config
+from barsmith_td3.settings import TD3_ARTICLE, TD3Config, says
 
 
 class PenaltyConfig(Config):
@@ -77,8 +77,8 @@ class SpotConfig(TD3Config):
     @classmethod
     def _split_real_rewards(cls, values: Any) -> Any:
         """An expected profit has no realised and floating parts."""
-        if TypeAdapter(bool).validate_python(values.get("split_reward", False)):
-            if TypeAdapter(bool).validate_python(values.get("forecast", False)):
+        if says(values.get("split_reward"), True):
+            if says(values.get("forecast"), True):
                 raise ValueError("split_reward needs forecast=false")
             return {"forecast": False} | values
         return values

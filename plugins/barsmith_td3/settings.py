@@ -1,6 +1,6 @@
 from typing import Any, ClassVar
 
-from pydantic import Field, TypeAdapter, model_validator
+from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
 from barsmith.learn import ARTICLE, AgentConfig
 from barsmith.policy import Widths
@@ -14,6 +14,14 @@ TD3_ARTICLE = ARTICLE | {
 """The articles' discount, with the paper's objective and learning rates."""
 WITHOUT_A_FORECAST = {"members": 2, "gamma": 0.5, "tau": 0.01, "risk_aversion": 0.3}
 """The defaults when rewards are mostly luck: each further bar in a value then adds more noise than skill."""
+
+
+def says(value: Any, answer: bool) -> bool:
+    """For a setting that has not been validated yet. One that is not valid says neither."""
+    try:
+        return TypeAdapter(bool).validate_python(value) == answer
+    except ValidationError:
+        return False
 
 
 class TD3Config(AgentConfig):
@@ -54,8 +62,4 @@ class TD3Config(AgentConfig):
     @model_validator(mode="before")
     @classmethod
     def _without_a_forecast(cls, values: Any) -> Any:
-        return (
-            values
-            if TypeAdapter(bool).validate_python(values.get("forecast", True))
-            else WITHOUT_A_FORECAST | values
-        )
+        return WITHOUT_A_FORECAST | values if says(values.get("forecast"), False) else values

@@ -7,7 +7,7 @@ import click
 from barsmith.cli.market_options import reading_options
 from barsmith.cli.output import json_option, note, report, table
 
-STEPS, MAX_BARS, TEST_SHARE = 3000, 15_000, 0.2
+STEPS, MAX_BARS, TEST_SHARE = 1500, 15_000, 0.2
 SIMULATED = "a SIMULATED market with a planted edge. Real markets are far harder; try yours with --bars FILE"
 
 
@@ -23,7 +23,7 @@ SIMULATED = "a SIMULATED market with a planted edge. Real markets are far harder
 def command(
     bars: str | None, symbol: str | None, steps: int, device: str, as_json: bool, **reading: Any
 ) -> None:
-    """Train TD3, export it, serve it, call it and backtest it, in a minute or two."""
+    """Train TD3, export it, serve it, call it and backtest it, in under a minute."""
     import barsmith
     from barsmith_server import running
 

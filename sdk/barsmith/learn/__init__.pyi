@@ -30,6 +30,7 @@ from .settings import DEFAULT_FEATURES as DEFAULT_FEATURES
 from .settings import AgentConfig as AgentConfig
 from .settings import TrainerConfig as TrainerConfig
 from .sparsity import Sparsity as Sparsity
+from .states import States as States
 from .targets import Targets as Targets
 from .training import Trainer as Trainer
 from .training import restore as restore

@@ -11,8 +11,9 @@ from torch import Tensor
 
 from barsmith.core.errors import InputError
 from barsmith.learn.data import Samples
-from barsmith.learn.folds import Folds, states_at
+from barsmith.learn.folds import Folds
 from barsmith.learn.population import Population
+from barsmith.learn.states import States
 from barsmith.learn.torch_setup import derive
 from barsmith.learn.training_data import TrainingData
 from barsmith.market.clocks import iso
@@ -31,21 +32,18 @@ TRANSITIONS_AT_ONCE = 65_536
 
 
 class Transitions(Samples):
-    """A buffer. Each transition holds two row numbers of `observations`, not the observations themselves."""
+    """A buffer. Each transition holds two row numbers of `states`, not the states themselves."""
 
     episodes: Tensor
     """On the CPU: the number of each transition's episode, or -1 for a counterfactual action."""
     owners: Tensor | None = None
     """On the CPU: the only fold that may draw each transition, if they are not shared."""
 
-    def __init__(self, observations: Tensor, count: int, batch_size: int, luck: Tensor | None = None) -> None:
-        """`observations` is [rows, width], or [folds, rows, width].
-
-        `luck` is [folds, rows, 1]: what full exposure gained beyond the forecast. It is taken out of rewards.
-        """
-        self.observations, self.batch_size = observations.view(-1, *observations.shape[-2:]), batch_size
-        self.rows = torch.zeros(2, count, dtype=torch.int64, device=observations.device)
-        self.values = torch.zeros(count, sum(WIDTHS.values()), device=observations.device)
+    def __init__(self, states: States, count: int, batch_size: int, luck: States | None = None) -> None:
+        """`luck` is what full exposure gained at each row beyond the forecast. It is taken out of rewards."""
+        self.states, self.batch_size = states, batch_size
+        self.rows = torch.zeros(2, count, dtype=torch.int64, device=states.device)
+        self.values = torch.zeros(count, sum(WIDTHS.values()), device=states.device)
         self.luck, self.exposures = luck, self.values.new_zeros(0 if luck is None else count, 1)
 
     def __len__(self) -> int:
@@ -80,9 +78,9 @@ class Transitions(Samples):
 
     def batch(self, index: Tensor, fold: Tensor) -> Batch:
         rows, values = self.rows.index_select(1, index), split_values(self.values.index_select(0, index))
-        now, later = states_at(self.observations, fold, rows)
+        now, later = self.states.at(fold, rows)
         if self.luck is not None:
-            luck = states_at(self.luck, fold, rows[0]) * self.exposures.index_select(0, index)
+            luck = self.luck.at(fold, rows[0]) * self.exposures.index_select(0, index)
             values["reward"] = values["reward"] * (rows[1] - rows[0]).clamp(min=1)[:, None] - luck
         return Batch(observation=now, next_observation=later, index=index, fold=fold, **values)
 
@@ -95,11 +93,11 @@ class RolloutBuffer(Transitions):
 
     def __init__(
         self,
-        observations: Tensor,
+        states: States,
         data: TrainingData,
         reward: Reward,
         config: Any,
-        luck: Tensor | None = None,
+        luck: States | None = None,
     ) -> None:
         """`config` is an `AgentConfig`."""
         self.env, self.folds = data.environment(folds=data.folds), data.folds
@@ -116,7 +114,7 @@ class RolloutBuffer(Transitions):
         kinds = [torch.full_like(taken, -1), taken] if self.counterfactuals else [taken]
         self.episodes = torch.cat(kinds).repeat(self.steps)
         self.owners = (taken * len(self.folds) // self.count).repeat(len(kinds) * self.steps)
-        super().__init__(observations, len(self.episodes), config.batch_size, luck)
+        super().__init__(states, len(self.episodes), config.batch_size, luck)
 
     def state(self) -> dict[str, Tensor]:
         return {"rows": self.rows, "values": self.values} | (
@@ -143,7 +141,7 @@ class RolloutBuffer(Transitions):
 
     def actions(self, population: Population[Any], state: State, rng: np.random.Generator) -> Tensor:
         """The actions before noise is added."""
-        return decide(population, self.observations, state)
+        return decide(population, self.states, state)
 
 
 def large_random_actions(rng: np.random.Generator, state: State) -> Tensor:
@@ -155,21 +153,21 @@ def large_random_actions(rng: np.random.Generator, state: State) -> Tensor:
     return torch.from_numpy(actions).float()
 
 
-def decide(population: Population[Any], states: Tensor, state: State) -> Tensor:
+def decide(population: Population[Any], states: States, state: State) -> Tensor:
     """The members' actions, on the CPU. Each member trades an equal, consecutive share of the episodes."""
     device, members = population.device, len(population)
-    fold = torch.arange(members, device=device)[:, None] * len(states) // members
-    observed = states_at(states, fold, torch.from_numpy(state.rows).to(device).view(members, -1))
+    fold = torch.arange(members, device=device)[:, None] * states.folds // members
+    observed = states.at(fold, torch.from_numpy(state.rows).to(device).view(members, -1))
     account = state.account.to(device).view(members, -1, ACCOUNT_SIZE)
     return population.map("decide", each=(observed, account)).flatten(0, 1).cpu()
 
 
 def offline_buffer(
-    observations: Tensor, dataset: Dataset, data: TrainingData, reward: Reward, luck: Tensor | None
+    states: States, dataset: Dataset, data: TrainingData, reward: Reward, luck: States | None
 ) -> Transitions:
     """The transitions of a dataset that lie in the training rows."""
     rows, used = training_transitions(dataset, data)
-    buffer = Transitions(observations, len(used), data.config.batch_size, luck)
+    buffer = Transitions(states, len(used), data.config.batch_size, luck)
     buffer.episodes = torch.from_numpy(dataset.column("episode")[used]).long()
     buffer.fill(_steps(dataset, data, rows, used), reward)
     return buffer

@@ -1,6 +1,5 @@
 """Blocked, purged folds. Each leaves out one block of the range, so every bar both trains and validates."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -8,8 +7,6 @@ from typing import Self
 
 import torch
 from torch import Tensor
-
-from barsmith.sim.tables import ROWS_AT_ONCE
 
 MOST_PURGED = 0.05  # of the shortest block, on each side of a block
 
@@ -49,20 +46,3 @@ class Folds:
         return torch.stack(
             [(rows >= each.start - margin) & (rows < each.stop + margin) for each in self.blocks]
         )
-
-
-def states_at(states: Tensor, fold: Tensor, rows: Tensor) -> Tensor:
-    """Rows of `states`, which is [folds, rows, width], or [1, rows, width] if all folds see the same."""
-    return torch.embedding(states.flatten(0, 1), rows + fold % len(states) * states.shape[1])
-
-
-@torch.no_grad()
-def table_of(modules: Sequence[Callable[[Tensor], Tensor]], states: Tensor) -> Tensor:
-    """[folds, rows, width]: each fold's module on each row of its `states`."""
-    tables = states.expand(len(modules), -1, -1)
-    return torch.stack(
-        [
-            torch.cat([*map(each, table.split(ROWS_AT_ONCE))])
-            for each, table in zip(modules, tables, strict=True)
-        ]
-    )

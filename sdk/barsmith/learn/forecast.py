@@ -13,9 +13,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from barsmith.learn.folds import table_of
 from barsmith.learn.forecast_network import Prediction, network_stage
 from barsmith.learn.lasso import LinearForecast, fit_linear, load_linear
+from barsmith.learn.states import table_of
 from barsmith.learn.targets import Targets
 from barsmith.learn.training_data import TrainingData
 from barsmith.learn.validation import select_members

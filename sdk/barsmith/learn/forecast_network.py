@@ -7,11 +7,12 @@ from typing import Any
 from torch import Tensor, nn
 
 from barsmith.learn.data import Samples
-from barsmith.learn.folds import Folds, states_at, table_of
+from barsmith.learn.folds import Folds
 from barsmith.learn.learner import Learner, Update
 from barsmith.learn.loop import Stage
 from barsmith.learn.population import Population
 from barsmith.learn.sparsity import Sparsity
+from barsmith.learn.states import States, table_of
 from barsmith.learn.targets import Targets
 from barsmith.policy.encoders import SparseMlp
 
@@ -62,16 +63,16 @@ class Residuals(Samples):
     def __init__(self, states: Tensor, targets: Targets, explained: Tensor, batch_size: int) -> None:
         rest, self.training = targets.moves - explained, targets.training
         mean = (rest * self.training).sum(1, keepdim=True) / self.training.sum(1, keepdim=True)
-        self.states, self.rest, self.batch_size = states, (rest - mean).to(states.device), batch_size
+        self.states, self.rest, self.batch_size = States(states), (rest - mean).to(states.device), batch_size
 
     def __len__(self) -> int:
-        return self.states.shape[1]
+        return self.rest.shape[1]
 
     def weights(self, folds: Folds) -> Tensor:
         return self.training
 
     def batch(self, index: Tensor, fold: Tensor) -> tuple[Tensor, Tensor]:
-        return states_at(self.states, fold, index), self.rest[fold, index]
+        return self.states.at(fold, index), self.rest[fold, index]
 
 
 def network_stage(

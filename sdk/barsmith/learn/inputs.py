@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from barsmith.core.errors import PluginError
-from barsmith.learn.folds import table_of
 from barsmith.learn.forecast import Forecasts, fit_forecasts
 from barsmith.learn.pretrained import ForecastFirst, Pretrained
+from barsmith.learn.states import States, table_of
 from barsmith.learn.torch_setup import seeded
 from barsmith.policy.encoders import MlpEncoder
 from barsmith.policy.observer import Layout
@@ -42,11 +42,10 @@ class Inputs:
         return [Pretrained(encoder, forecast, found.usual) for encoder, forecast in pairs]
 
     @cached_property
-    def states(self) -> Tensor:
+    def states(self) -> States:
         if not (found := self.forecasts):
-            return self._encoded
-        forecasts = (found.table / found.usual).to(self.session.device)
-        return torch.cat([self._encoded.expand(len(forecasts), -1, -1), forecasts[..., None]], dim=2)
+            return States(self._encoded)
+        return States(self._encoded, (found.table / found.usual).to(self.session.device)[..., None])
 
     def encoder_of_state(self) -> tuple[nn.Module, int]:
         """With a forecast, the chosen encoder is part of that, and a member has a small one of its own."""

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor, nn
 
 from barsmith.learn.ensemble import Ensemble
-from barsmith.learn.folds import table_of
 from barsmith.learn.forecast import Forecasts
 from barsmith.learn.lasso import fit_linear
 from barsmith.learn.learner import Agent
 from barsmith.learn.population import Population
 from barsmith.learn.pretrained import Pretrained
 from barsmith.learn.session import Session
+from barsmith.learn.states import States, table_of
 from barsmith.learn.training import Trainer
 from barsmith.learn.validation import evidence
 from barsmith.policy.policy import Policy
@@ -58,7 +58,7 @@ def follow(session: Session, forecasts: Sequence[nn.Module]) -> Ensemble:
     session.record("forecast", evidence=session.targets.evidence_of(found.table))
     members = [Follower(band, data.sizing) for _ in folds.blocks for band in BANDS]
     population, env = Population(members, torch.device("cpu")), data.environment(validation=True, folds=folds)
-    scores = evidence(population, found.table[..., None] / found.usual, env, folds)
+    scores = evidence(population, States(found.table[..., None] / found.usual), env, folds)
     session.record("policy", scores=scores.tolist())
     kept = session.select("policy", members, scores, most=1)
     pretrained = [Pretrained(None, each, found.usual) for each in forecasts] if kept else []

@@ -73,12 +73,12 @@ class NeighbourTargets(Transitions):
     ) -> None:
         self.folds = session.folds
         each = min(pool, len(source)) // len(self.folds)
-        super().__init__(source.observations, each * len(self.folds), source.batch_size)
+        super().__init__(source.states, each * len(self.folds), source.batch_size)
         self.source, self.count, self.reward_share = source, count, reward_share
         self.owners = torch.arange(len(self)) // each
         self.actions = self.values.new_zeros(len(self) if actions else 0, ACTION_SIZE)
         with seeded(session.recipe.seed, "embedding"):
-            embedding = RandomEmbedding(self.observations.shape[2], ACCOUNT_SIZE, ACTION_SIZE)
+            embedding = RandomEmbedding(self.states.width, ACCOUNT_SIZE, ACTION_SIZE)
         self.embedding = embedding.to(self.values.device)
 
     def state(self) -> dict[str, Tensor]:

@@ -28,6 +28,7 @@ from barsmith.learn.progress import Progress
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.results import Results
 from barsmith.learn.run import Run
+from barsmith.learn.states import States
 from barsmith.learn.targets import Targets
 from barsmith.learn.torch_setup import seeded
 from barsmith.learn.training_data import Parent, TrainingData, trainable
@@ -135,14 +136,15 @@ class Session:
         return self._inputs.pretrained
 
     @property
-    def fold_states(self) -> Tensor:
-        """[folds, rows, width], or [1, rows, width] if all folds see the observation."""
+    def fold_states(self) -> States:
+        """What the members of each fold see of each row."""
         return self._inputs.states
 
-    @property
+    @cached_property
     def states(self) -> Tensor:
         """What the members of the last fold see of each row."""
-        return self.fold_states[-1]
+        tables = [table[-1] for table in self.fold_states.tables]
+        return tables[0] if len(tables) == 1 else torch.cat(tables, dim=1)
 
     @property
     def reward_unit(self) -> float:
@@ -166,7 +168,7 @@ class Session:
         """Transitions from the simulator, or only those of `--dataset`."""
         reward, dataset = self.recipe.parts["reward"].build(), self._dataset
         forecasts = self._inputs.forecasts
-        luck = forecasts.luck.to(self.device) if forecasts else None
+        luck = States(forecasts.luck.to(self.device)) if forecasts else None
         if dataset:
             return offline_buffer(self.fold_states, dataset, self.data, reward, luck)
         return RolloutBuffer(self.fold_states, self.data, reward, self.config, luck)
@@ -244,7 +246,7 @@ class Session:
     def evidence(self, population: Population[Any], folds: Folds | None = None) -> Scores:
         """The validation score of each place in a fold."""
         folds = folds or self.folds
-        return evidence(population, self.fold_states[-len(folds) :], self._validation_env, folds)
+        return evidence(population, self.fold_states.last(len(folds)), self._validation_env, folds)
 
     @cached_property
     def _validation_env(self) -> VectorEnvironment:

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from barsmith.account.records import tape
 from barsmith.core.arrays import Array
@@ -12,6 +11,7 @@ from barsmith.learn.buffers import decide
 from barsmith.learn.folds import Folds
 from barsmith.learn.loop import Scores
 from barsmith.learn.population import Population
+from barsmith.learn.states import States
 from barsmith.sim.environment import VectorEnvironment, full_position
 from barsmith.sim.rollouts import rollout
 
@@ -19,7 +19,7 @@ STRETCHES, SHORTEST_STRETCH, LONGEST_STRETCH = 32, 48, 256  # of a block, traded
 NEAR_THE_BEST = 1.0  # standard errors
 
 
-def evidence(population: Population[Any], states: Tensor, env: VectorEnvironment, folds: Folds) -> Scores:
+def evidence(population: Population[Any], states: States, env: VectorEnvironment, folds: Folds) -> Scores:
     """For each place in a fold: the profit of its members, each on its held-out block, as one t-statistic.
 
     It is after costs, and minus what a constant position explains. A constant position that lost is not

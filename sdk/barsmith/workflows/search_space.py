@@ -15,7 +15,7 @@ USUAL = {
     "history": "8:48:log",
     "sparsity_decay": "0.05:1.0:log",
     "critic_learning_rate": "0.001:0.01:log",
-    "risk_aversion": "0.1:1.0:log",
+    "risk_aversion": "0.05:0.5:log",
 }
 """Searched when the user names nothing, as far as the trainer has these settings."""
 

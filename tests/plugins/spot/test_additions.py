@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from barsmith.learn import NeighbourTargets, Transitions, nearest, neighbours
+from barsmith.learn import NeighbourTargets, States, Transitions, nearest, neighbours
 from barsmith.learn.data import Sampler
 from barsmith_spot.buffers import Prioritised, diversity, episode_weights, novelty
 from barsmith_spot.cagrad import SplitCritics, cagrad, split_reward
@@ -81,9 +81,9 @@ def test_the_search_is_exact_across_blocks(monkeypatch):
 
 
 def test_neighbours_smooth_rewards_and_point_to_the_action_that_paid(session):
-    source = Transitions(torch.tensor([[-3.0], [3.0]]), 2000, 500)
+    source = Transitions(States(torch.tensor([[[-3.0], [3.0]]])), 2000, 500)
     source.rows[:] = torch.arange(2000) % 2
-    size, state = torch.randn(2000).sign(), source.observations[0, source.rows[0], 0].sign()
+    size, state = torch.randn(2000).sign(), 2.0 * source.rows[0] - 1
     source.values[:, 10], source.values[:, 16] = size, size * state + torch.randn(2000)
     source.values[:, :10] = 0.05 * torch.randn(2000, 10)
     targets = NeighbourTargets(source, session({"validation": 0}), actions=True)

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import barsmith
-from barsmith.learn import Folds, Transitions
+from barsmith.learn import Folds, States, Transitions
 from barsmith.policy import Sizing, SizingConfig, action_for
 from barsmith_spot.density import StateActions, canonical_action
 
@@ -37,7 +37,7 @@ def test_two_clusters(session, dataset):
             dataset=dataset,
         )
         made.export, made.evidence = lambda policy: None, lambda population, folds: [9.0]
-        data, generator = Transitions(made.states, 2000, 64), torch.Generator().manual_seed(0)
+        data, generator = Transitions(made.fold_states, 2000, 64), torch.Generator().manual_seed(0)
         positions = torch.tensor([-0.5, 0.5]).repeat(1000) + 0.03 * torch.randn(2000, generator=generator)
         data.rows[:] = torch.randint(made.training_rows, (2000,), generator=generator)
         data.values[:, 10:17] = torch.cat(
@@ -84,7 +84,7 @@ def test_the_weight_comes_in_slowly(session, dataset):
 def test_the_default_weight_falls_as_a_dataset_covers_more_bars(session, dataset, covered, weight):
     made = session({"regularizer.steps": 1}, dataset=dataset)
     width, vars(made.data)["folds"] = made.states.shape[1], Folds.of(covered, covered, 1, 0)
-    made.experience = Transitions(torch.zeros(covered, width), 50_000, 64)
+    made.experience = Transitions(States(torch.zeros(1, covered, width)), 50_000, 64)
     made.experience.rows[:] = torch.arange(50_000) % covered
     assert (
         made.regularizer.full_weight
