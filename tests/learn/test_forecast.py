@@ -8,7 +8,7 @@ import torch
 
 import barsmith
 from barsmith import open_market, simulated_bars
-from barsmith.learn import Population
+from barsmith.learn import Folds, Population, Targets
 from barsmith.learn.lasso import _solve
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.training import new_session
@@ -65,6 +65,15 @@ def test_the_network_finds_a_product_and_is_dropped_where_a_line_is_enough():
 
     product, line = forecast("xor")[1], forecast("reversion")[1]
     assert product["networks"] > 0 == line["networks"] and min(product["evidence"], line["evidence"]) > 15
+
+
+def test_a_correction_that_is_mostly_noise_is_no_improvement():
+    signal, noise, junk = torch.randn(3, 20_000, generator=torch.Generator().manual_seed(0))
+    every, folds = torch.ones(20_000, dtype=torch.bool), Folds.of(20_000, 10_000, 2, 0)
+    targets = Targets.of(0.1 * signal + noise, every, every, folds)
+    corrections = torch.stack([0.1 * signal, 0.1 * signal + 0.2 * junk], dim=1).chunk(2)
+    right, noisy = targets.improvement(corrections, torch.zeros(2, 20_000))
+    assert targets.evidence(corrections).min() > 5 and right > 10 and noisy < 0
 
 
 def test_rewards_keep_the_costs_and_lose_the_luck():

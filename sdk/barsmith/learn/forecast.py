@@ -23,7 +23,7 @@ from barsmith.policy.observer import Layout
 from barsmith.runtime.card import Period
 
 STAGE = "forecast"
-NETWORK_EVIDENCE = 3.0  # what a network must add to the lasso on held-out rows, as a t-statistic
+NETWORK_EVIDENCE = 4.0  # what a network must add on held-out rows, as a t-statistic; noise reaches 3.5
 USUAL_REWARD = 0.15  # of a usual forecast at full exposure, in units of `reward_unit`
 
 

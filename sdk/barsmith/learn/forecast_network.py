@@ -100,7 +100,7 @@ def network_stage(
             forecasts.append(
                 found - found.mean(0)
             )  # or a network that gives a constant could score by chance
-        return targets.evidence(forecasts, list(explained))
+        return targets.improvement(forecasts, explained)
 
     data = Residuals(states, targets, explained, config.batch_size)
     return Stage("forecast-network", member, data, steps, score, strengths, -(-steps // ROUNDS), folds=folds)

@@ -28,18 +28,29 @@ class Targets:
         most = OUTLIER * moves[folds.training[-1]].std()
         return cls(moves.clamp(-most, most), folds.training & decisions & usable, folds.held_out & decisions)
 
-    def evidence(self, forecasts: Sequence[Tensor], explained: Sequence[Tensor] = ()) -> Tensor:
-        """Of each fold's [held-out rows, candidates], joined: the t-statistic of following them at no cost.
+    def evidence(self, forecasts: Sequence[Tensor]) -> Tensor:
+        """Of each fold's [held-out rows, candidates], joined: the t-statistic of following them at no cost."""
+        return _t_statistic(torch.cat(list(forecasts)) * self._joined(self.moves.expand_as(self.held_out)))
 
-        With `explained`, each fold's [rows], it counts only what they add to that forecast.
+    def improvement(self, corrections: Sequence[Tensor], table: Tensor) -> Tensor:
+        """The same for corrections to a forecast, which is [folds, rows]. They must also lower its error.
+
+        One that is mostly noise can point the right way and still do harm. If its size is right, the fall of
+        the squared error has half the t-statistic, so that one is doubled.
         """
-        rest = [self.moves - each for each in explained] or [self.moves] * len(forecasts)
-        moves = torch.cat([each[rows] for each, rows in zip(rest, self.held_out, strict=True)])
-        gains = torch.cat(list(forecasts)) * (moves - moves.mean())[:, None]
-        return gains.sum(0) / gains.square().sum(0).sqrt().clamp(min=1e-30)
+        added, error = torch.cat(list(corrections)), self._joined(self.moves - table)
+        return _t_statistic(added * error).minimum(2 * _t_statistic(added * (2 * error - added)))
 
     def evidence_of(self, table: Tensor) -> float:
         """The same, for one forecast as [folds, rows]."""
         return float(
             self.evidence([each[rows, None] for each, rows in zip(table, self.held_out, strict=True)])
         )
+
+    def _joined(self, table: Tensor) -> Tensor:
+        held_out = table[self.held_out]
+        return (held_out - held_out.mean())[:, None]
+
+
+def _t_statistic(gains: Tensor) -> Tensor:
+    return gains.sum(0) / gains.square().sum(0).sqrt().clamp(min=1e-30)
