@@ -104,9 +104,16 @@ def test_a_trainer_without_a_forecast_gets_the_same_advice():
     )
 
 
-def test_init_brings_its_forecast_to_new_bars_but_not_to_bars_that_it_has_seen():
+def test_a_forecast_needs_held_out_bars(bars):
+    for share, cause in ((0, "chosen on held-out bars"), (0.01, "0, or at least 0.05")):
+        with pytest.raises(barsmith.InputError, match=cause):
+            barsmith.train("linear", bars, settings={"validation": share}, **QUIET)
+
+
+@pytest.mark.parametrize("parent", ["td3", "linear"])
+def test_init_brings_its_forecast_to_new_bars_but_not_to_bars_that_it_has_seen(parent):
     bars = simulated_bars(9000, strength=0.1)
-    barsmith.train("td3", bars[:8000], steps=2, **QUIET)
+    barsmith.train(parent, bars[:8000], steps=2, **QUIET)
 
     def weights(frame, **init):
         session = new_session(Recipe.resolve("td3", **init), open_market(frame), "cpu")

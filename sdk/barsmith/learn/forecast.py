@@ -4,7 +4,7 @@ A reward is a little skill and much luck. Agents learn from the profit that the 
 is averaged out once, here, and they only have to learn what to hold at the market's costs.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -13,16 +13,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from barsmith.learn.forecast_network import Prediction, network_stage
+from barsmith.learn.forecast_network import NewEncoder, Prediction, network_stage
 from barsmith.learn.lasso import LinearForecast, fit_linear, load_linear
 from barsmith.learn.states import table_of
-from barsmith.learn.targets import Targets
 from barsmith.learn.training_data import TrainingData
 from barsmith.learn.validation import select_members
-from barsmith.policy.observer import Layout
 from barsmith.runtime.card import Period
 
-STAGE = "forecast"
+STAGE, CHOICE = "forecast", "forecast-choice"
 NETWORK_EVIDENCE = 4.0  # what a network must add on held-out rows, as a t-statistic; noise reaches 3.5
 USUAL_REWARD = 0.15  # of a usual forecast at full exposure, in units of `reward_unit`
 
@@ -58,7 +56,7 @@ class Forecasts:
     @property
     def reward_unit(self) -> float:
         per_atr = self.data.reward_per_atr[: self.data.training_rows].median()
-        return self.usual * float(per_atr) / USUAL_REWARD
+        return max(self.usual * float(per_atr) / USUAL_REWARD, 1e-9)
 
     @property
     def luck(self) -> Tensor:
@@ -67,37 +65,41 @@ class Forecasts:
         return ((holds.move - self.table) * holds.bars * self.data.reward_per_atr)[..., None]
 
 
+def fit_lasso(session: Any, states: Tensor, ages: Tensor, restoring: bool = False) -> list[LinearForecast]:
+    """Each fold's lasso, which the version stores. It starts from that of `--init`, where that is allowed."""
+    fits = []
+    if restoring or _may_inherit(session):
+        stored, source = session.parent.weights(STAGE), str(session.parent.version)
+        fits = load_linear(stored, states.shape[2], len(session.folds), source)
+    if not restoring:
+        fits = fit_linear(states, session.targets, ages, fits)[0]
+    stacked = {name: torch.stack([each.state_dict()[name] for each in fits]) for name in ("weight", "bias")}
+    session.store(STAGE, stacked)
+    return fits
+
+
 def fit_forecasts(
-    session: Any,
-    targets: Targets,
-    states: Tensor,
-    layout: Layout,
-    encoder: Callable[[], tuple[nn.Module, int]],
-    restoring: bool,
+    session: Any, states: Tensor, ages: Tensor, encoder: NewEncoder, restoring: bool
 ) -> Forecasts:
     """When `restoring` a version, nothing is fitted or chosen again."""
-    data, parent = session.data, session.parent
-    stored = parent.weights(STAGE) if parent else {}
-    # Weights that have seen these bars would pass for a skill on the held-out ones, so they are not used.
-    inherits = restoring or bool(
-        stored and not parent.version.manifest.card.has_seen(Period.of(data.market.period))
-    )
-    linear = load_linear(stored, states.shape[2], len(data.folds), str(parent.version)) if inherits else []
-    if not restoring:
-        linear = fit_linear(states, targets, layout.ages, linear)[0]
-    explained = table_of(linear, states.cpu())[..., 0]
-    fitted = session.fit(
-        replace(network_stage(session, states, targets, explained, encoder), inherits=inherits)
-    )
-    kept = torch.zeros(len(fitted.scores), dtype=torch.bool)
+    linear = fit_lasso(session, states, ages, restoring)
+    stage = network_stage(session, states, table_of(linear, states.cpu())[..., 0], encoder)
+    fitted = session.fit(replace(stage, inherits=restoring or _may_inherit(session)))
+    kept = torch.zeros(stage.members, dtype=torch.bool)
     kept[select_members(fitted.scores, NETWORK_EVIDENCE)] = True
-    kept = stored["networks"] if restoring else kept
+    if restoring:
+        kept = session.parent.weights(CHOICE)["kept"]
+    session.store(CHOICE, {"kept": kept})
     modules = [
         Forecast(each, [*map(Prediction, compress(fitted.population.members[fold * len(kept) :], kept))])
         for fold, each in enumerate(linear)
     ]
     table = table_of([each.to(states.device).requires_grad_(False) for each in modules], states)[..., 0].cpu()
-    weights = {name: torch.stack([each.state_dict()[name] for each in linear]) for name in ("weight", "bias")}
-    session.store(STAGE, weights | {"networks": kept})
-    session.record(STAGE, evidence=targets.evidence_of(table), networks=int(kept.sum()))
-    return Forecasts(modules, table, data)
+    session.record(STAGE, evidence=session.targets.evidence_of(table), networks=int(kept.sum()))
+    return Forecasts(modules, table, session.data)
+
+
+def _may_inherit(session: Any) -> bool:
+    """Weights that have seen these bars would pass for a skill on the held-out ones."""
+    parent, period = session.parent, Period.of(session.data.market.period)
+    return bool(parent and parent.weights(STAGE) and not parent.version.manifest.card.has_seen(period))

@@ -18,6 +18,7 @@ from barsmith.policy.encoders import SparseMlp
 
 ROWS_PER_STEP, ROUNDS, LONGEST_ROUND = 10, 10, 500
 LEARNING_RATE, TAU = 3e-3, 0.01
+NewEncoder = Callable[[], tuple[nn.Module, int]]
 
 
 class Network(Learner):
@@ -26,11 +27,8 @@ class Network(Learner):
     def __init__(self, encoder: nn.Module, width: int, sparsity: Sparsity, deviation: float) -> None:
         super().__init__()
         head = nn.Linear(width, 1)
-        self.live, self.sparsity, self.deviation = (
-            nn.Sequential(encoder, head),
-            sparsity,
-            deviation,
-        )
+        self.live = nn.Sequential(encoder, head)
+        self.sparsity, self.deviation = sparsity, deviation
         head.weight.data *= 0.1
         head.bias.data.zero_()
         for part in encoder.modules():
@@ -75,18 +73,15 @@ class Residuals(Samples):
         return self.states.at(fold, index), self.rest[fold, index]
 
 
-def network_stage(
-    session: Any,
-    states: Tensor,
-    targets: Targets,
-    explained: Tensor,
-    encoder: Callable[[], tuple[nn.Module, int]],
-) -> Stage[Network]:
-    config, folds, strengths = session.config, session.data.folds, len(session.config.sparsity)
-    # Not from `--steps`: a run that is resumed with more steps must not change the inputs of its policy.
-    steps = config.forecast_steps or ROUNDS * min(
-        max(folds.rows // ROWS_PER_STEP // ROUNDS, 2), LONGEST_ROUND
+def network_stage(session: Any, states: Tensor, explained: Tensor, encoder: NewEncoder) -> Stage[Network]:
+    """`explained` is each fold's lasso, as [folds, rows]."""
+    config, folds, targets = session.config, session.folds, session.targets
+    strengths, usual_round = (
+        len(config.sparsity),
+        min(max(folds.rows // ROWS_PER_STEP // ROUNDS, 2), LONGEST_ROUND),
     )
+    # Not from `--steps`: a run that is resumed with more steps must not change the inputs of its policy.
+    steps = config.forecast_steps or ROUNDS * usual_round
     deviation = max(float(targets.moves[targets.training[-1]].std()), 1e-6)
 
     def member(index: int) -> Network:
@@ -97,9 +92,7 @@ def network_stage(
         for fold, rows in enumerate(targets.held_out):
             own = population.members[fold * strengths : (fold + 1) * strengths]
             found = table_of([*map(Prediction, own)], tables[fold, rows][None])[..., 0].T.cpu()
-            forecasts.append(
-                found - found.mean(0)
-            )  # or a network that gives a constant could score by chance
+            forecasts.append(found - found.mean(0))  # or a constant could score by chance
         return targets.improvement(forecasts, explained)
 
     data = Residuals(states, targets, explained, config.batch_size)

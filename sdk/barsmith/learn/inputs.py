@@ -29,9 +29,9 @@ class Inputs:
     def forecasts(self) -> Forecasts | None:
         if not getattr(self.session.config, "forecast", False):
             return None
-        targets = self.session.targets  # this checks a dataset, before anything is fitted
+        self.session.targets  # noqa: B018 (it checks the settings and a dataset, before anything is fitted)
         return fit_forecasts(
-            self.session, targets, self._encoded, self._layout, self.chosen_encoder, self.restoring
+            self.session, self._encoded, self._layout.ages, self.chosen_encoder, self.restoring
         )
 
     @cached_property

@@ -48,10 +48,8 @@ def fit_linear(
     """
     fits, held_out = [], []
     for fold, state in enumerate(states.cpu().expand(len(targets.training), -1, -1)):
-        linear, rows = (
-            deepcopy(start[fold]) if start else LinearForecast(state.shape[1]),
-            targets.training[fold],
-        )
+        linear = deepcopy(start[fold]) if start else LinearForecast(state.shape[1])
+        rows = targets.training[fold]
         rest = targets.moves[rows] - linear(state[rows])[:, 0] if start else targets.moves[rows]
         weights, biases = lasso_path(state[rows], rest, ages, (*STRENGTHS, NO_CHANGE))
         linear.weight.data, linear.bias.data = linear.weight + weights.T, linear.bias + biases

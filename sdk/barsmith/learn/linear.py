@@ -6,8 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from barsmith.learn.ensemble import Ensemble
-from barsmith.learn.forecast import Forecasts
-from barsmith.learn.lasso import fit_linear
+from barsmith.learn.forecast import Forecasts, fit_lasso
 from barsmith.learn.learner import Agent
 from barsmith.learn.population import Population
 from barsmith.learn.pretrained import Pretrained
@@ -24,8 +23,7 @@ BANDS = (0.0, 0.3, 0.6, 1.0)  # in usual forecasts
 
 class Linear(Trainer):
     def train(self, session: Session) -> Policy:
-        forecasts, _ = fit_linear(session.observations[None], session.targets, session.observer.layout.ages)
-        return follow(session, forecasts)
+        return follow(session, fit_lasso(session, session.observations[None], session.observer.layout.ages))
 
 
 class Follower(Agent):

@@ -118,6 +118,8 @@ class Session:
     @cached_property
     def targets(self) -> Targets:
         """What a forecast learns from. With `--dataset`, it fits only the bars that were logged."""
+        if not self.config.validation:
+            raise InputError("A forecast is chosen on held-out bars, so it needs a 'validation' above 0.")
         holds, usable = self.data.holds, torch.full((self.folds.rows,), not self._dataset)
         if self._dataset:
             rows, used = training_transitions(self._dataset, self.data)
@@ -198,9 +200,8 @@ class Session:
         self._check_encoder()
         results, key = self._results, stage.continues or stage.name
         population = Population(self._members(stage.name, stage.member, stage.size), self.device)
-        if stored := results.weights.get(key) or (
-            stage.inherits and self.parent and self.parent.weights(key)
-        ):
+        inherited = self.parent.weights(key) if self.parent and stage.inherits else {}
+        if stored := results.weights.get(key) or inherited:
             population.load(stored, str(self.recipe.init))
         trained = bool(stored) and key not in results.untrained
         loop = Loop(stage, population, self._run, self.recipe.seed, results.steps, trained)

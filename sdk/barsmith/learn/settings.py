@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from barsmith.account.settings import ARTICLE_SIZING, SizingConfig
 from barsmith.core.config import Config
@@ -47,6 +47,13 @@ class TrainerConfig(Config):
     min_evidence: float = 1.5
     """The validation score that a policy needs: the t-statistic of what its timing earned after costs."""
     sizing: SizingConfig = Field(default_factory=SizingConfig)
+
+    @field_validator("validation")
+    @classmethod
+    def _none_or_enough(cls, share: float) -> float:
+        if 0 < share < 0.05:
+            raise ValueError("it must be 0, or at least 0.05")
+        return share
 
     @property
     def bars_needed(self) -> int:

@@ -29,7 +29,7 @@ class Targets:
         return cls(moves.clamp(-most, most), folds.training & decisions & usable, folds.held_out & decisions)
 
     def evidence(self, forecasts: Sequence[Tensor]) -> Tensor:
-        """Of each fold's [held-out rows, candidates], joined: the t-statistic of following them at no cost."""
+        """Of each fold's [held-out rows, candidates], joined: the t-statistic of their gain before costs."""
         return _t_statistic(torch.cat(list(forecasts)) * self._joined(self.moves.expand_as(self.held_out)))
 
     def improvement(self, corrections: Sequence[Tensor], table: Tensor) -> Tensor:

@@ -14,7 +14,9 @@ from tests.plugins.msfformer.test_encoder import SMALL, train
 @pytest.fixture(scope="module")
 def played(bars):
     """An agent, and the round of experience that it has collected."""
-    recipe = Recipe.resolve("msfformer", SMALL | {"encoder.steps": 1, "cloning": 1000, "validation": 0})
+    recipe = Recipe.resolve(
+        "msfformer", SMALL | {"encoder.steps": 1, "cloning": 1000, "validation": 0, "forecast": False}
+    )
     session = new_session(recipe, open_market(bars[:900]), "cpu")
     episodes = Episodes(session.experience, session.folds)
     agent = MSFformerAgent(session.config, session, 0, episodes.profitable)

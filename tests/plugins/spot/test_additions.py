@@ -56,7 +56,7 @@ def test_the_threshold_spares_likely_actions(session, dataset):
 
 
 def test_priority_draws_episodes_by_their_return(session, dataset):
-    made = session({"validation": 0}, dataset=dataset)
+    made = session({"validation": 0, "forecast": False}, dataset=dataset)
     logged = made.experience
     data = Prioritised(logged)
     data.batch_size = 50_000
@@ -86,7 +86,7 @@ def test_neighbours_smooth_rewards_and_point_to_the_action_that_paid(session):
     size, state = torch.randn(2000).sign(), 2.0 * source.rows[0] - 1
     source.values[:, 10], source.values[:, 16] = size, size * state + torch.randn(2000)
     source.values[:, :10] = 0.05 * torch.randn(2000, 10)
-    targets = NeighbourTargets(source, session({"validation": 0}), actions=True)
+    targets = NeighbourTargets(source, session({"validation": 0, "forecast": False}), actions=True)
     targets.refresh(None, 0, np.random.default_rng(0))
     pool = targets.batch(torch.arange(2000), torch.tensor(0))
     better = pool.observation[:, 0].sign()

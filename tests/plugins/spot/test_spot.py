@@ -118,7 +118,14 @@ def test_by_default_each_of_three_cycles_goes_on_from_the_last(session):
         "density-3",
         "policy",
     ]
-    assert set(made.results().weights) == {"observer", "forecast", "forecast-network", "density", "policy"}
+    assert set(made.results().weights) == {
+        "observer",
+        "forecast",
+        "forecast-network",
+        "forecast-choice",
+        "density",
+        "policy",
+    }
     assert made.results().report["policy"]["curve"][0]["scores"] == pytest.approx(
         made.results().report["policy-2"]["scores"], abs=1e-4
     )
