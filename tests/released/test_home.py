@@ -71,6 +71,7 @@ def test_a_walk_forward_goes_on(released, cli, monkeypatch, tmp_path, moved, fad
     bars, options = read_bars(BARS), {"plugins": [fade], "progress": False}
     longer = retrain("steady", bars[:2000], **options)
     assert (longer.verdict, longer.objection, len(longer.tables["folds"])) == ("edge", None, 2)
+    assert longer.model.version.manifest.provenance.recipe["settings"]["validation_folds"] == 1
     retrain("steady", bars, **options)
     assert len(shown(cli, "steady@1")["verdicts"]) == 3
     assert cli("models", "promote", "steady@1").exit_code == 1

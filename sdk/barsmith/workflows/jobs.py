@@ -20,7 +20,7 @@ from barsmith.core.storage import discard, home, replacing, sha256, write_atomic
 from barsmith.core.stored import Stored, opened
 from barsmith.learn.catalog import catalog
 from barsmith.learn.progress import Progress
-from barsmith.learn.recipe import Recipe, RecipeOptions, upgraded
+from barsmith.learn.recipe import Recipe, RecipeOptions
 from barsmith.learn.run import identity
 from barsmith.learn.torch_setup import pick_device
 from barsmith.learn.training import fit, new_session
@@ -75,7 +75,7 @@ class PortableRecipe:
     def resolve(self) -> Recipe:
         """A worker loads the plugins from their source, since it may be on another machine."""
         try:
-            return Recipe.resolve(**upgraded(self.recipe))
+            return Recipe.resolve(**self.recipe)
         except NotFoundError:
             for path, source in self.plugins.items():
                 copy = Path(_scratch().name, sha256(source)[:16], Path(path).name)
@@ -83,7 +83,7 @@ class PortableRecipe:
                 catalog().add_file(
                     path if Path(path).is_file() and Path(path).read_bytes() == source else copy
                 )
-            return Recipe.resolve(**upgraded(self.recipe))
+            return Recipe.resolve(**self.recipe)
 
 
 @cache

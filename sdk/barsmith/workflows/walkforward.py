@@ -13,7 +13,7 @@ from barsmith.core.errors import InputError
 from barsmith.core.storage import sha256
 from barsmith.evaluation.backtest import Backtest, WalkForward, assess
 from barsmith.evaluation.trading import Array, Decide, Record, decisions_of, trade
-from barsmith.learn.recipe import RecipeOptions
+from barsmith.learn.recipe import RecipeOptions, upgraded
 from barsmith.market.clocks import iso
 from barsmith.market.market import Market
 from barsmith.readers.markets import open_market
@@ -200,7 +200,7 @@ def _same_method(facts: WalkForwardFacts, moved: list[str | PathLike[str]]) -> P
                 f"The plugin {path} has moved or changed since the walk-forward: pass the same file "
                 "with --plugin, or test the new code with `barsmith walkforward`."
             )
-    return PortableRecipe.of(options=RecipeOptions(plugins=tuple(files)), **facts.recipe)
+    return PortableRecipe.of(options=RecipeOptions(plugins=tuple(files)), **upgraded(facts.recipe))
 
 
 def _sources(bars: Any, options: Mapping[str, Any]) -> dict[str, Any]:
