@@ -69,7 +69,8 @@ def check_trainer(
         model = run(bars)  # publishes only what matches torch, with features that do not peek
         _expect(run(bars).content == model.content, "is not deterministic: one seed gave two models")
         resumed = _interrupted(run, bars)
-        _expect(resumed.content == model.content, "does not resume: an interrupted run gave another model")
+        same = resumed.content == model.content and _scores(resumed) == _scores(model)
+        _expect(same, "does not resume: an interrupted run gave another model")
         if not options.get("dataset"):  # which holds the exact prices of its bars, so they cannot be changed
             run = partial(run, settings=settings | {"validation_folds": 1})
             which = _validation_bars(model, bars)
@@ -92,6 +93,13 @@ def check_trainer(
 def _expect(condition: bool, complaint: str) -> None:
     if not condition:
         raise AssertionError(f"The trainer {complaint}.")
+
+
+def _scores(model: Model) -> list[Any]:
+    """Of every round. The file alone may hold weights from before an interruption."""
+    assert model.version
+    stages = model.version.manifest.provenance.training.values()
+    return [point["scores"] for stage in stages for point in stage.get("curve", ())]
 
 
 def _validation_bars(model: Model, bars: pd.DataFrame) -> range:
