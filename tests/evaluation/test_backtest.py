@@ -88,7 +88,7 @@ def test_the_text_leads_with_a_loss_or_with_no_signal(rule, cli, bars, bars_file
     barsmith.publish(Reversion(gain=0), bars[:1000], name="flat")
     for model, lead in (
         ("rule", "Lost money. Verdict on rule@1: unproven"),
-        ("flat", "Found no signal. Verdict"),
+        ("flat", "Found nothing to trade. Verdict"),
     ):
         assert cli(
             "backtest", model, "--bars", bars_file, *words(unseen), "--commission", 90

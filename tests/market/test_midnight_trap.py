@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from barsmith import open_market, read_bars
+from barsmith import open_market, read_bars, train
 from barsmith.market.clocks import UTC, clock
 from barsmith.market.rollover import must_hold
 from barsmith.sim import Simulator
@@ -67,3 +67,12 @@ def test_no_clock_rule_profits_on_a_wrong_clock(shared, timezone):
     assert must_hold(market.bars.times, market.bars.clock, 3600)[rollover].mean() > 0.995
     assert best_clock_rule(market, market.bars.times // 3600 % 24) < 1
     assert "pass --timezone Europe/Athens" in market.doubts[0]
+
+
+@pytest.mark.parametrize("file", ["GBPUSD_H1_2021_2025_mt5", "EURGBP_H1_2018_2026_mt5py"])
+def test_a_learner_that_sees_every_hour_earns_nothing_from_it(shared, file):
+    options = {"start": "2021-01-01", "end": "2025-01-01", "spread": 10, "progress": False}
+    model = train(
+        "linear", shared / f"data/bars/{file}.csv.gz", name="m", settings={"features": "hour"}, **options
+    )
+    assert max(model.version.manifest.provenance.training["policy"]["scores"]) < 1.5

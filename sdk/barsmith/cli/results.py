@@ -46,7 +46,7 @@ def shows_result(command: Callable[..., "Backtest"]) -> Callable[..., None]:
 def _text(result: "Backtest") -> str:
     from barsmith.evaluation import formatting
 
-    lead = f"{result.headline}. " if result.headline in ("Lost money", "Found no signal") else ""
+    lead = f"{result.headline}. " if result.headline in ("Lost money", "Found nothing to trade") else ""
     sections = [
         _wrapped([f"{lead}Verdict on {result.title}: {result.verdict}", result.reason, *result.notes]),
         table(formatting.figure_rows(result.figures, formatting.MAIN)),

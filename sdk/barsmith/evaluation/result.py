@@ -72,7 +72,7 @@ class Result:
     def headline(self) -> str:
         """The verdict in plain words."""
         if self.verdict == "collapsed" and not self.bars["wanted_lots"].any():
-            return "Found no signal"
+            return "Found nothing to trade"
         if self.verdict == "unproven" and self.figures["net_profit"] < 0:
             return "Lost money"
         return HEADLINES[self.verdict]
