@@ -8,6 +8,8 @@ from barsmith import hookimpl
 from barsmith.learn import Trainer, TrainerConfig, follow
 from barsmith.policy import Widths
 
+RAMP = 0.002  # standard deviations of an input
+
 
 class Settings(TrainerConfig):
     depths: Widths = (1, 2, 4)
@@ -20,34 +22,30 @@ class Settings(TrainerConfig):
 
 
 class Trees(nn.Module):
-    """The sum of a booster's first trees. A leaf is its own child, so every walk takes `depth` steps."""
+    """The sum of a booster's first trees, each filled up to a complete tree of this depth.
+
+    A split is a very short ramp. With a step, rounding could pick another leaf in ONNX than in torch.
+    """
 
     def __init__(self, booster, count, depth):
         super().__init__()
-        nodes = []
-
-        def add(node):
-            number = len(nodes)
-            nodes.append([0, number, number, 0.0, node.get("leaf_value", 0.0)])
-            if "threshold" in node:
-                children = add(node["left_child"]), add(node["right_child"])
-                nodes[number][:4] = node["split_feature"], *children, node["threshold"]
-            return number
-
-        roots = [add(tree["tree_structure"]) for tree in booster.dump_model(count)["tree_info"]]
-        for name, column in zip(
-            ("inputs", "left", "right", "thresholds", "values"), zip(*nodes, strict=True), strict=True
-        ):
-            self.register_buffer(name, torch.tensor(column))
-        self.register_buffer("roots", torch.tensor(roots))
-        self.depth = depth
+        nodes = [tree["tree_structure"] for tree in booster.dump_model(count)["tree_info"]]
+        self.levels = nn.ModuleList()
+        for _ in range(depth):
+            level = nn.Module()
+            level.register_buffer("inputs", torch.tensor([node.get("split_feature", 0) for node in nodes]))
+            level.register_buffer("thresholds", torch.tensor([node.get("threshold", 0.0) for node in nodes]))
+            self.levels.insert(0, level)
+            nodes = [node.get(child, node) for child in ("left_child", "right_child") for node in nodes]
+        self.register_buffer("leaves", torch.tensor([[node["leaf_value"] for node in nodes]]).float())
 
     def forward(self, observation):
-        at = self.roots + (observation[:, :1] * 0).long()
-        for _ in range(self.depth):
-            lower = observation.gather(1, self.inputs[at]) <= self.thresholds[at]
-            at = torch.where(lower, self.left[at], self.right[at])
-        return self.values[at].sum(1, keepdim=True)
+        values = self.leaves
+        for level in self.levels:  # from the leaves to the roots
+            left, right = values.split(len(level.inputs), dim=1)
+            above = ((observation[:, level.inputs] - level.thresholds) / RAMP + 0.5).clamp(0, 1)
+            values = left + above * (right - left)
+        return values.sum(1, keepdim=True)
 
 
 class LightGbm(Trainer):
