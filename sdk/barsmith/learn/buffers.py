@@ -66,15 +66,14 @@ class Transitions(Samples):
             start, stop = stop, stop + len(step.action)
             self.rows[:, start:stop], self.values[start:stop] = build_transitions(step, reward)
             if self.luck is not None:
-                self.exposures[start:stop] = step.before.sizing.exposure_after(
-                    step.action, step.before.account
-                )
+                before = step.before
+                self.exposures[start:stop] = before.sizing.exposure_after(step.action, before.account)
 
     def weights(self, folds: Folds) -> Tensor:
         allowed = folds.training[:, self.rows.cpu()].all(1)
-        return (
-            allowed if self.owners is None else allowed & (self.owners == torch.arange(len(folds))[:, None])
-        )
+        if self.owners is not None:
+            allowed &= self.owners == torch.arange(len(folds))[:, None]
+        return allowed
 
     def batch(self, index: Tensor, fold: Tensor) -> Batch:
         rows, values = self.rows.index_select(1, index), split_values(self.values.index_select(0, index))
@@ -86,7 +85,7 @@ class Transitions(Samples):
 
 
 class RolloutBuffer(Transitions):
-    """Filled again in every round. Each state appears twice: with a member's action and with a random one.
+    """Filled again in every round. Each state appears with a member's action, and with a random one.
 
     A fold learns only from its own members' episodes, since the others have trained on its held-out rows.
     """
@@ -102,10 +101,8 @@ class RolloutBuffer(Transitions):
         """`config` is an `AgentConfig`."""
         self.env, self.folds = data.environment(folds=data.folds), data.folds
         self.reward, self.exploration, members = reward, config.exploration, config.members * len(self.folds)
-        self.steps, self.counterfactuals = (
-            min(config.episode_steps, data.training_rows),
-            config.counterfactuals,
-        )
+        self.steps = min(config.episode_steps, data.training_rows)
+        self.counterfactuals = config.counterfactuals
         wanted = np.clip(data.training_rows, MOST_STATES // 2, MOST_STATES) // self.steps
         if not config.forecast:  # then each fold needs all its bars, to average their luck out
             wanted *= len(self.folds)
@@ -117,18 +114,16 @@ class RolloutBuffer(Transitions):
         super().__init__(states, len(self.episodes), config.batch_size, luck)
 
     def state(self) -> dict[str, Tensor]:
-        return {"rows": self.rows, "values": self.values} | (
-            {} if self.luck is None else {"exposures": self.exposures}
-        )
+        held = {} if self.luck is None else {"exposures": self.exposures}
+        return {"rows": self.rows, "values": self.values, **held}
 
     def refresh(self, population: Population[Any], step: int, rng: np.random.Generator) -> None:
         env, each = self.env, self.count // len(self.folds)
         # Evenly spread, so that a round sees every part of a fold's rows about as often.
         shares = (rng.permutation(each) + rng.random()) / each
         allowed = map(np.flatnonzero, self.folds.training.numpy())
-        env.reset(
-            env.next_decision(np.concatenate([rows[(shares * len(rows)).astype(int)] for rows in allowed]))
-        )
+        starts = [rows[(shares * len(rows)).astype(int)] for rows in allowed]
+        env.reset(env.next_decision(np.concatenate(starts)))
 
         def explore(state: State) -> Tensor:
             noise = torch.from_numpy(rng.normal(0, self.exploration, (self.count, ACTION_SIZE))).float()
