@@ -9,6 +9,7 @@ import torch
 import barsmith
 from barsmith import open_market, simulated_bars
 from barsmith.learn import Folds, Population, Targets
+from barsmith.learn.forecast import NETWORK_EVIDENCE
 from barsmith.learn.lasso import _solve
 from barsmith.learn.recipe import Recipe
 from barsmith.learn.training import new_session
@@ -73,7 +74,7 @@ def test_a_correction_that_is_mostly_noise_is_no_improvement():
     targets = Targets.of(0.1 * signal + noise, every, every, folds)
     corrections = torch.stack([0.1 * signal, 0.1 * signal + 0.2 * junk], dim=1).chunk(2)
     right, noisy = targets.improvement(corrections, torch.zeros(2, 20_000))
-    assert targets.evidence(corrections).min() > 5 and right > 10 and noisy < 0
+    assert targets.evidence(corrections).min() > NETWORK_EVIDENCE and right > 10 and noisy < 0
 
 
 def test_rewards_keep_the_costs_and_lose_the_luck():

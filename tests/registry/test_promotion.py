@@ -10,6 +10,7 @@ import pytest
 
 import barsmith
 from barsmith import Registry, backtest, open_market, publish, retrain, simulated_bars
+from barsmith.learn import ARTICLE
 from barsmith.market.symbols import BUILT_IN
 from barsmith.registry.model import Model
 from barsmith.registry.publishing import register
@@ -214,8 +215,7 @@ def test_no_sequence_of_backtests_promotes_more_than_7_in_100_without_skill():
 def test_an_edge_on_real_bars_that_costs_take_away_is_not_promoted(shared, cli):
     bars = barsmith.read_bars(shared / "data/bars/EURGBP_H1_2018_2026_mt5py.csv.gz")
     ridge = Path(__file__).parents[2] / "examples/ridge/ridge.py"
-    barsmith.train(
-        "ridge", bars, name="r", start="2019-01-01", end="2023-01-01", plugins=[ridge], progress=False
-    )
+    options = {"plugins": [ridge], "settings": {"features": ARTICLE["features"]}, "progress": False}
+    barsmith.train("ridge", bars, name="r", start="2019-01-01", end="2023-01-01", **options)
     assert backtest("r", bars, start="2023-01-01", spread=0, swap=0).verdict == "edge"
     assert "it lost" in refusal(cli, "r")

@@ -48,7 +48,7 @@ def _stored(bars, tmp_path_factory):
             "actor_learning_rate": 0.01,
         }
         barsmith.train(
-            "spot", bars, name="spot", dataset=dataset, steps=200, settings=settings | {"round_steps": 200}
+            "spot", bars, name="spot", dataset=dataset, steps=600, settings=settings | {"round_steps": 200}
         )
     return folder
 
